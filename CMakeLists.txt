@@ -1,0 +1,42 @@
+cmake_minimum_required(VERSION 3.26)
+project(warpcli LANGUAGES CXX)
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.SABIModule)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+# Exact arithmetic: the compiler may not fuse or reorder. Nothing reads errno or traps.
+add_compile_options(-O3 -ffp-contract=off -fno-math-errno -fno-trapping-math
+                    -fno-exceptions -fno-rtti -Wall -Wextra -Wno-psabi)
+
+option(WARPCLI_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+if(WARPCLI_SANITIZE)
+  add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+set(instruction_sets scalar)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND instruction_sets avx2 avx512)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  list(APPEND instruction_sets neon)
+endif()
+set(flags_avx2 -mavx2 -mf16c -mfma)
+set(flags_avx512 ${flags_avx2} -mavx512f -mavx512vl -mavx512bw -mavx512dq -mprefer-vector-width=256)
+
+# A module is its binding, and its kernel compiled once for each instruction set.
+set(src ${CMAKE_CURRENT_SOURCE_DIR}/warpcli/native/src)
+file(GLOB bindings RELATIVE ${src} ${src}/*/module.cpp)
+foreach(binding ${bindings})
+  get_filename_component(name ${binding} DIRECTORY)
+  Python_add_library(_${name} MODULE USE_SABI 3.11 WITH_SOABI ${src}/${binding})
+  foreach(isa ${instruction_sets})
+    add_library(${name}_${isa} OBJECT ${src}/${name}/kernel.cpp)
+    target_compile_options(${name}_${isa} PRIVATE ${flags_${isa}})
+    target_compile_definitions(${name}_${isa} PRIVATE WARPCLI_ISA=${isa} WARPCLI_ISA_${isa})
+    target_link_libraries(_${name} PRIVATE ${name}_${isa})
+  endforeach()
+  install(TARGETS _${name} DESTINATION warpcli/native)
+endforeach()

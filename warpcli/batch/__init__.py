@@ -1,0 +1,1 @@
+"""Work on files: pairing, the pipeline, streaming, checkpoints, suites and clusters."""

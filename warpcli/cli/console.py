@@ -1,0 +1,106 @@
+"""Where a command's words go: results to stdout, and progress and warnings to stderr."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import click
+
+from warpcli.cli.base import option, options
+from warpcli.errors import Notice, merge_notices
+
+
+@dataclass
+class Console:
+    quiet: bool = False
+    json: bool = False
+    json_out: Path | None = None
+    overwrite: bool = False
+    notices: list[Notice] = field(default_factory=list)
+
+    def say(self, text: str) -> None:
+        """A line of the result, for people."""
+        if not (self.quiet or self.json):
+            click.echo(_printable(text))
+
+    def note(self, text: str) -> None:
+        """A line beside the result."""
+        if not self.quiet:
+            click.echo(_printable(text), err=True)
+
+    def error(self, text: str) -> None:
+        click.echo(_printable(f"error: {text}"), err=True)
+
+    def warn(self, notices: Iterable[Notice]) -> None:
+        """Print notices, and keep them for the JSON document."""
+        for notice in merge_notices(notices):
+            self.notices.append(notice)
+            self.note(f"{'hazard' if notice.hazard else 'warning'}: {notice.message}")
+
+    @property
+    def met_hazard(self) -> bool:
+        return any(notice.hazard for notice in self.notices)
+
+    def document(self, content: Mapping[str, object]) -> None:
+        """The result for programs. It gains the keys `version` and `warnings`."""
+        if not (self.json or self.json_out):
+            return
+        from warpcli.files.atomic import atomic_write
+        from warpcli.reports.json_document import render_json
+
+        text = render_json(content, self.notices)
+        if self.json_out:
+            with atomic_write(self.json_out, overwrite=self.overwrite) as file:
+                file.write(f"{text}\n".encode())
+        if self.json:
+            click.echo(text)
+
+    @contextmanager
+    def progress(self, total: int | None, unit: str) -> Iterator[Callable[[int], object]]:
+        """Yields a function that advances a bar, which shows on a terminal only."""
+        if self.quiet or not sys.stderr.isatty():
+            yield lambda _: None
+            return
+        from tqdm import tqdm
+
+        with tqdm(total=total, unit=unit, unit_scale=unit == "B", leave=False) as bar:
+            yield bar.update
+
+
+def _printable(text: str) -> str:
+    """File names need not be valid Unicode."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def with_console(function: Callable[..., None]) -> Any:
+    """Add `-q`, `--json`, `--json-out` and `--overwrite`, and pass them on as `console`."""
+
+    @options(
+        option("General", "--overwrite", is_flag=True, help="Replace existing outputs."),
+        option("General", "-q", "--quiet", is_flag=True, help="Print errors only."),
+        option("General", "--json", is_flag=True, help="Print the result as one JSON document."),
+        option(
+            "General",
+            "--json-out",
+            type=click.Path(dir_okay=False, path_type=Path),
+            help="Write that document to a file as well.",
+        ),
+    )
+    @functools.wraps(function)
+    def command(
+        *, quiet: bool, json: bool, json_out: Path | None, overwrite: bool, **arguments: Any
+    ) -> None:
+        if json_out:
+            from warpcli.files.atomic import check_output
+
+            # Any argument that names an existing file may be an input.
+            given = [v if isinstance(v, tuple) else (v,) for v in arguments.values()]
+            named = [Path(v) for values in given for v in values if isinstance(v, str | Path)]
+            check_output(json_out, overwrite=overwrite, inputs=named)
+        function(console=Console(quiet, json, json_out, overwrite), **arguments)
+
+    return command

@@ -1,0 +1,96 @@
+"""The entry point: finds the command, and turns every failure into a message and an exit code."""
+
+import os
+import sys
+from importlib import import_module
+from typing import Any, NoReturn
+
+import click
+
+from warpcli import __version__
+from warpcli.errors import WarpError, unknown_name
+
+# Listed here, so that `--help` imports none of them. Each is `command` in the module of its name.
+COMMANDS = {
+    "warp": "Warp images and tensors by a flow, a grid or a map.",
+    "make-grid": "Make a field: rotate, resize, undistort, a homography...",
+    "convert-grid": "Convert, invert or compose fields.",
+    "show-grid": "Draw a field as colours or as a mesh.",
+    "quantize-grid": "Quantize a field to int16 for a Horizon board.",
+    "diff": "Say where, how much and why engines differ.",
+    "compare": "Compare two saved results.",
+    "plan": "Give a shape's tiling, limits and hazards, with no data.",
+    "engines": "List the engines, their options and their evidence.",
+    "block-quantize": "Block-quantize tensors and model checkpoints.",
+    "dequantize": "Turn block-quantized files back into floats.",
+    "info": "Say what a file is, and which option reads it.",
+}
+
+EXAMPLES = """\b
+Examples:
+  warpcli warp samples/frames --flow samples/swirl.flo -o out/
+  warpcli plan -e npu --input-shape 6,64,64,176 --output-shape 128,128
+  warpcli warp --help
+"""
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            if ctx.resilient_parsing:
+                return None
+            ctx.fail(str(unknown_name("command", cmd_name, COMMANDS)))
+        module = import_module(f"warpcli.cli.{cmd_name.replace('-', '_')}")
+        command: click.Command = module.command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            _exit(130, "interrupted")
+        except BrokenPipeError:
+            _exit(141)
+        except WarpError as error:
+            _exit(2, f"error: {error}")
+        except MemoryError:
+            _exit(2, "error: out of memory. Use fewer --jobs, a smaller input or a larger machine.")
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            _exit(2, f"error: {place}{error.strerror or error}.")
+
+
+def _exit(code: int, message: str = "") -> NoReturn:
+    if message:
+        click.echo(message, err=True)
+    sys.exit(code)
+
+
+@click.group(
+    "warpcli",
+    cls=LazyGroup,
+    epilog=EXAMPLES,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="warpcli", message="%(prog)s %(version)s")
+def cli() -> None:
+    """Warp images and tensors exactly and fast, emulate accelerators, and quantize weights."""
+
+
+def main() -> None:
+    # No command does large matrix products, and starting BLAS's threads costs start-up time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        cli(prog_name="warpcli")
+    finally:
+        try:
+            sys.stdout.flush()
+        except OSError:  # or Python would report the closed pipe again as it exits
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,1 @@
+"""Metrics, gates, causes and bounds."""

@@ -1,0 +1,1 @@
+"""One module an engine: its limits, options, hazards and NumPy model."""

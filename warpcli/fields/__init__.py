@@ -1,0 +1,1 @@
+"""Flow, grid and map as one type, with pure conversions and generators."""

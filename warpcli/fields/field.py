@@ -1,0 +1,69 @@
+"""Flow, grid and map as one type."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from warpcli.arrays import Array, Sliceable, as_array, to_nhwc
+from warpcli.errors import Notice, WarpError
+
+Kind: TypeAlias = Literal["flow", "grid", "map"]
+Size: TypeAlias = tuple[int, int]
+"""Height, then width."""
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """Where each output pixel takes its value from."""
+
+    kind: Kind
+    values: Sliceable
+    """`[N, H, W, 2]`, x then y, in float32 or float64 with any strides. Unknown pixels are NaN."""
+    align_corners: bool | None = None
+    """The convention of a grid, where its file records one."""
+    source_size: Size | None = None
+    """The size of the input that the field was made for, where its file records one."""
+    shift: int | None = None
+    """Set for quantized offsets: `values` are then exactly int16 / 2**shift."""
+    sparse: bool = False
+    """NaN is the file's mark of an unknown pixel, and not a number to hand to a device."""
+    half: bool = False
+    """The values were stored in 16 bits, and have been widened."""
+    notices: tuple[Notice, ...] = ()
+    """What reading the field gave cause to say."""
+
+    @property
+    def size(self) -> Size:
+        return self.values.shape[1], self.values.shape[2]
+
+    @property
+    def array(self) -> Array:
+        """All the values, in memory."""
+        return self.values[(slice(None),) * 4]
+
+    @property
+    def valid(self) -> Array:
+        """`[N, H, W]`: the pixels that have a source."""
+        finite = np.isfinite(self.array)
+        return np.asarray(finite[..., 0] & finite[..., 1])
+
+
+def field_layout(shape: tuple[int, ...]) -> str:
+    """The layout of `[N,] H, W, 2` or `[N,] 2, H, W`. The first wins where both fit."""
+    if len(shape) in (3, 4) and 2 in (shape[-1], shape[-3]):
+        return ("nhwc" if shape[-1] == 2 else "nchw")[-len(shape) :]
+    raise WarpError(
+        f"shape {shape} is not a field's, which is [N,] H, W, 2 or [N,] 2, H, W. "
+        "Stack x and y along an axis of size 2."
+    )
+
+
+def field_from_array(kind: Kind, values: object) -> Field:
+    """A field that views `values`, or a widened copy if they are not float32 or float64."""
+    array = as_array(values, kind)
+    layout = field_layout(array.shape)
+    half = array.dtype.name in ("float16", "bfloat16")
+    if array.dtype not in (np.float32, np.float64):
+        array = array.astype(np.float32 if np.can_cast(array.dtype, np.float32) else np.float64)
+    return Field(kind, to_nhwc(array, layout), half=half)

@@ -1,0 +1,34 @@
+"""Every limit on what warpcli reads. Each is checked before the memory is allocated."""
+
+from warpcli.errors import WarpError
+
+MAX_PIXELS = 2**30
+"""Pixels decoded into memory at once (N x H x W). `--max-pixels` moves it."""
+
+MAX_BYTES_PER_PIXEL = 16
+"""An array may take this many bytes for each pixel of the limit, whatever its channels."""
+
+MAX_HEADER_BYTES = 100 * 2**20
+"""A file's header: the JSON of a `.safetensors` file, a model's index, an ICC profile."""
+
+MAX_CONFIG_BYTES = 16 * 2**20
+"""A suite, a calibration or a model's `config.json`."""
+
+MAX_ARCHIVE_ENTRIES = 100_000
+"""Arrays in an `.npz` file, and pages in a TIFF."""
+
+MAX_EXPANSION = 1100
+"""Decoded bytes for each stored byte of deflate data, which cannot exceed 1032."""
+
+MAX_NESTING = 64
+"""Depth of a JSON, YAML, XML or TOML document."""
+
+
+def check_pixels(name: object, pixels: int, nbytes: int, max_pixels: int = MAX_PIXELS) -> None:
+    """Refuse an array of `pixels` pixels and `nbytes` bytes that is past the limit."""
+    needed = max(pixels, -(-nbytes // MAX_BYTES_PER_PIXEL))
+    if needed > max_pixels:
+        raise WarpError(
+            f"{name}: {pixels:,} pixels in {nbytes:,} bytes are past the limit of {max_pixels:,} "
+            f"pixels in memory. If the size is right, pass --max-pixels {needed}."
+        )

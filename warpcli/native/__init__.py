@@ -1,0 +1,1 @@
+"""The compiled kernels, and the choice of instruction set."""

@@ -1,0 +1,55 @@
+"""Which code path runs: the best that this processor has, or the one `WARPCLI_SIMD` names."""
+
+import functools
+import os
+from importlib import import_module
+from types import ModuleType
+
+from warpcli.errors import Notice, WarpError, unknown_name
+
+PATHS = ("numpy", "scalar", "avx2", "avx512", "neon")
+"""In the order of the bindings' `Isa` enumeration."""
+
+
+@functools.cache
+def kernels(name: str) -> ModuleType | None:
+    """The compiled module `_name`, or None in an install that had no compiler."""
+    try:
+        return import_module(f"warpcli.native._{name}")
+    except ImportError:
+        return None
+
+
+@functools.cache
+def available_paths() -> tuple[str, ...]:
+    """The paths that can run here, slowest first."""
+    module = kernels("warp") or kernels("quant")
+    return ("numpy", *(PATHS[number] for number in (module.paths() if module else ())))
+
+
+def current_path() -> str:
+    forced = os.environ.get("WARPCLI_SIMD")
+    available = available_paths()
+    if not forced:
+        return available[-1]
+    if forced not in PATHS:
+        raise unknown_name("WARPCLI_SIMD value", forced, PATHS)
+    if forced not in available:
+        raise WarpError(
+            f"WARPCLI_SIMD={forced} cannot run here. Unset it, or choose from: "
+            f"{', '.join(available)}."
+        )
+    return forced
+
+
+def slow_path_notices() -> tuple[Notice, ...]:
+    """What to say when the core is missing and nobody asked for the NumPy models."""
+    if len(available_paths()) > 1 or os.environ.get("WARPCLI_SIMD"):
+        return ()
+    return (
+        Notice(
+            "no-native-core",
+            "the compiled core is missing, so the NumPy models run: the same bits, but slow. "
+            "Install a C++ compiler, then install warpcli again.",
+        ),
+    )

@@ -1,0 +1,26 @@
+// The instruction sets that a kernel is compiled for, and which of them this processor runs.
+#pragma once
+
+enum Isa { kScalar = 1, kAvx2, kAvx512, kNeon };  // as PATHS in dispatch.py
+
+#if defined(__x86_64__)
+#define WARPCLI_EACH_ISA(X) X(kScalar, scalar) X(kAvx2, avx2) X(kAvx512, avx512)
+#elif defined(__aarch64__)
+#define WARPCLI_EACH_ISA(X) X(kScalar, scalar) X(kNeon, neon)
+#else
+#define WARPCLI_EACH_ISA(X) X(kScalar, scalar)
+#endif
+
+static inline bool supported(int isa) {
+#if defined(__x86_64__)
+  // Every processor with AVX2 and FMA has F16C too, which older compilers cannot ask about.
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  if (isa == kAvx2) return avx2;
+  if (isa == kAvx512)
+    return avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
+#elif defined(__aarch64__)
+  if (isa == kNeon) return true;
+#endif
+  return isa == kScalar;
+}

@@ -1,0 +1,1 @@
+"""Work on arrays: warping, antialiasing, resampling and quantizing fields."""

@@ -1,0 +1,1 @@
+"""8-bit number formats as data, and block quantization."""

@@ -1,0 +1,1 @@
+"""Text, JSON, JUnit, Markdown and HTML views of results."""

@@ -1,0 +1,31 @@
+"""Tables as text for a terminal."""
+
+import io
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Sequence
+
+
+def render_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, left: int = 1) -> str:
+    """The first `left` columns are aligned left and the rest right. Cells are never markup."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for index, title in enumerate(header):
+        table.add_column(title, justify="left" if index < left else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    terminal = sys.stdout.isatty()
+    text = io.StringIO()
+    Console(
+        file=text,
+        width=shutil.get_terminal_size().columns if terminal else 10_000,
+        force_terminal=terminal and not os.environ.get("NO_COLOR"),
+        markup=False,
+        emoji=False,
+        highlight=False,
+    ).print(table)
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())

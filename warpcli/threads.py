@@ -1,0 +1,122 @@
+"""How many cores the process may use, and the pool that runs the kernels on them."""
+
+import functools
+import math
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from queue import SimpleQueue
+from typing import TypeVar
+
+from warpcli.errors import WarpError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def available_cores() -> int:
+    """The cores left by the process's affinity and by its cgroup's quota."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    return min(cores, _cgroup_cores() or cores)
+
+
+@functools.cache
+def _cgroup_cores() -> int | None:
+    return min(cgroup_quotas("/sys/fs/cgroup", _words("/proc/self/cgroup")), default=None)
+
+
+def cgroup_quotas(root: str, memberships: Sequence[str]) -> Iterator[int]:
+    """The quota, in whole cores, of each cgroup (v1 or v2) from the process's own to the root."""
+    for membership in ("0::/", "0:cpu:/", *memberships):
+        controllers, _, path = membership.partition(":")[2].partition(":")
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        parts = [part for part in path.split("/") if part]
+        for depth in range(len(parts) + 1):
+            folder = os.path.join(root, "cpu" if controllers else "", *parts[:depth])
+            names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+            words = [word for name in names for word in _words(os.path.join(folder, name))]
+            if len(words) == 2 and all(word.isdigit() and int(word) for word in words):
+                yield math.ceil(int(words[0]) / int(words[1]))
+
+
+def _words(path: str) -> list[str]:
+    try:
+        with open(path, encoding="ascii", errors="replace") as file:
+            return file.read().split()
+    except OSError:
+        return []
+
+
+def thread_count(threads: int | None) -> int:
+    """Check a caller's `threads`. None means every available core."""
+    if threads is None:
+        return available_cores()
+    if not hasattr(threads, "__index__") or threads < 1:
+        raise WarpError(f"threads must be a whole number from 1, or None for all, not {threads!r}.")
+    return int(threads)
+
+
+class _Pool:
+    """Sleeping daemon threads. `concurrent.futures` costs more to import than a small warp."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.tasks: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self.size = 0
+        self.lock = threading.Lock()
+
+    def start(self, task: Callable[[], None], copies: int) -> None:
+        with self.lock:
+            while self.size < copies:
+                threading.Thread(target=self._serve, name="warpcli", daemon=True).start()
+                self.size += 1
+        for _ in range(copies):
+            self.tasks.put(task)
+
+    def _serve(self) -> None:
+        while True:
+            self.tasks.get()()
+
+
+_pool = _Pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.reset)  # threads do not survive a fork
+
+
+def parallel_map(function: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
+    """`map` on up to `threads` threads. The caller works too, so nested calls cannot deadlock."""
+    helpers = min(threads, len(items)) - 1
+    if helpers < 1:
+        return [function(item) for item in items]
+    waiting = list(enumerate(items))[::-1]
+    results: dict[int, R] = {}
+    failures: list[BaseException] = []
+    finished: SimpleQueue[None] = SimpleQueue()
+
+    def work() -> None:
+        while True:
+            try:
+                index, item = waiting.pop()
+            except IndexError:
+                return
+            try:
+                if not failures:
+                    results[index] = function(item)
+            except BaseException as error:
+                failures.append(error)
+            finished.put(None)
+
+    _pool.start(work, helpers)
+    try:
+        work()
+        for _ in items:
+            finished.get()
+    finally:
+        waiting.clear()
+    if failures:
+        raise failures[0]
+    return [results[index] for index in range(len(items))]
