@@ -58,7 +58,7 @@ def as_array(value: object, name: str) -> Array:
 
 def is_float(dtype: DType) -> bool:
     """True for NumPy's floats and for those of `ml_dtypes`."""
-    return dtype.kind == "f" or (dtype.kind == "V" and "float" in dtype.name)
+    return dtype.kind == "f" or (dtype.kind == "V" and dtype.name.startswith(("float", "bfloat")))
 
 
 def resolve_layout(shape: tuple[int, ...], layout: str = "auto") -> str:
@@ -116,6 +116,10 @@ def shape_in_layout(nhwc: tuple[int, ...], layout: str) -> tuple[int, ...]:
     return tuple(nhwc["nhwc".index(axis)] for axis in layout)
 
 
+def integer_range(dtype: DType) -> tuple[int, int]:
+    return (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
 def cast(values: Array, dtype: npt.DTypeLike) -> Array:
     """Convert without rescaling. Integers round half to even and saturate, and NaN gives 0."""
     target = np.dtype(dtype)
@@ -124,10 +128,10 @@ def cast(values: Array, dtype: npt.DTypeLike) -> Array:
     if is_float(target) or values.dtype.kind == "b":
         with np.errstate(over="ignore", invalid="ignore"):
             return values.astype(target)
-    low, high = (0, 1) if target.kind == "b" else (np.iinfo(target).min, np.iinfo(target).max)
+    low, high = integer_range(target)
     if not is_float(values.dtype):
-        own = np.iinfo(values.dtype)
-        return np.asarray(np.clip(values, max(low, own.min), min(high, own.max)), target)
+        own_low, own_high = integer_range(values.dtype)
+        return np.asarray(np.clip(values, max(low, own_low), min(high, own_high)), target)
     narrow = target.itemsize <= 2 and values.dtype.itemsize <= 4
     with np.errstate(invalid="ignore"):
         rounded: Array = np.rint(values.astype(np.float32 if narrow else np.float64, copy=False))

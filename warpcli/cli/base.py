@@ -61,7 +61,7 @@ class OneOf(click.Choice[str]):
         return str(unknown_name("value", value, self.choices))
 
 
-class Integers(click.ParamType):
+class Integers(click.ParamType):  # type: ignore[type-arg, unused-ignore]
     """Positive whole numbers with a separator between them."""
 
     def __init__(

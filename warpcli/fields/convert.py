@@ -58,5 +58,5 @@ def convert_field(field: Field, to: Kind, source_size: Size, align_corners: bool
         values=np.stack([x, y], axis=-1),
         align_corners=align_corners if to == "grid" else None,
         shift=field.shift if to == field.kind else None,
-        half=False,
+        half_bits=0,
     )

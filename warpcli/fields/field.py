@@ -28,8 +28,8 @@ class Field:
     """Set for quantized offsets: `values` are then exactly int16 / 2**shift."""
     sparse: bool = False
     """NaN is the file's mark of an unknown pixel, and not a number to hand to a device."""
-    half: bool = False
-    """The values were stored in 16 bits, and have been widened."""
+    half_bits: int = 0
+    """The precision of values that were stored in 16 bits, and have been widened."""
     notices: tuple[Notice, ...] = ()
     """What reading the field gave cause to say."""
 
@@ -63,7 +63,8 @@ def field_from_array(kind: Kind, values: object) -> Field:
     """A field that views `values`, or a widened copy if they are not float32 or float64."""
     array = as_array(values, kind)
     layout = field_layout(array.shape)
-    half = array.dtype.name in ("float16", "bfloat16")
+    half_bits = 0
     if array.dtype not in (np.float32, np.float64):
+        half_bits = {"float16": 11, "bfloat16": 8}.get(array.dtype.name, 0)
         array = array.astype(np.float32 if np.can_cast(array.dtype, np.float32) else np.float64)
-    return Field(kind, to_nhwc(array, layout), half=half)
+    return Field(kind, to_nhwc(array, layout), half_bits=half_bits)

@@ -1,0 +1,76 @@
+"""An engine's name and options, as users write them."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from warpcli.errors import WarpError, unknown_name
+
+
+@dataclass(frozen=True)
+class Option:
+    values: str
+    """What it takes, as shown to users."""
+    default: str
+    help: str
+    parse: Callable[[str, str], Any]
+    """From the option's name and its text."""
+
+
+def one_of(*choices: str, help: str, default: str = "") -> Option:
+    def parse(name: str, text: str) -> str:
+        if text not in choices:
+            raise unknown_name(f"value for {name}", text, choices)
+        return text
+
+    return Option("|".join(choices), default or choices[0], help, parse)
+
+
+def whole_number(low: int, high: int, *, default: str, help: str) -> Option:
+    def parse(name: str, text: str) -> int:
+        if not (text.isdecimal() and len(text) < 19 and low <= int(text) <= high):
+            raise WarpError(f"{name} takes a whole number from {low} to {high}, not {text!r}.")
+        return int(text)
+
+    return Option(f"{low}..{high}", default, help, parse)
+
+
+def positive_float32(*, default: str, help: str) -> Option:
+    def parse(name: str, text: str) -> float:
+        try:
+            value = float(text)
+        except ValueError:
+            value = math.nan
+        if not 1e-44 <= value <= 3.4e38:
+            raise WarpError(f"{name} takes a positive number such as 0.0125, not {text!r}.")
+        return value
+
+    return Option("X", default, help, parse)
+
+
+class EngineName(NamedTuple):
+    name: str
+    options: dict[str, str]
+
+
+def split_engine(text: str) -> EngineName:
+    """`NAME[:key=value,...]`."""
+    name, _, rest = text.partition(":")
+    options: dict[str, str] = {}
+    for item in filter(str.strip, rest.split(",")):
+        key, equals, value = (part.strip() for part in item.partition("="))
+        if not equals or key in options:
+            problem = f"gives {key} twice" if equals else f"has {key!r} with no value"
+            raise WarpError(f"engine {text!r} {problem}. Write NAME:key=value,key=value.")
+        options[key] = value
+    return EngineName(name.strip(), options)
+
+
+def parse_options(
+    engine: str, given: Mapping[str, str], known: Mapping[str, Option]
+) -> dict[str, Any]:
+    for key in given:
+        if key not in known:
+            raise unknown_name(f"option of {engine}", key, known)
+    return {key: known[key].parse(f"{engine}'s {key}", text) for key, text in given.items()}

@@ -1,0 +1,77 @@
+"""Whether a field fits an input, and whether it looks like what it is said to be."""
+
+import numpy as np
+
+from warpcli.engines.job import Job
+from warpcli.errors import Notice, WarpError
+from warpcli.fields.field import Field
+
+PIXEL_LIKE = 4.0
+"""A grid whose typical value is this far from 0 is more likely to hold pixels."""
+
+
+def check_fit(shape: tuple[int, int, int, int], field: Field, keep_flow_size: bool) -> None:
+    images, height, width, _ = shape
+    fields = field.values.shape[0]
+    if 1 not in (images, fields) and images != fields:
+        raise WarpError(
+            f"the input is a batch of {images}, but the {field.kind} is a batch of {fields}. "
+            "Give as many of each, or one of either."
+        )
+    if field.source_size not in (None, (height, width)):
+        rows, columns = field.source_size or field.size
+        raise WarpError(
+            f"the {field.kind} was made for an input of {columns}x{rows}, not {width}x{height}. "
+            "Make it again for this size."
+        )
+    any_size = keep_flow_size or field.shift is not None or field.source_size is not None
+    if field.kind == "flow" and field.size != (height, width) and not any_size:
+        rows, columns = field.size
+        raise WarpError(
+            f"the flow is {columns}x{rows}, but the input is {width}x{height}. Resize it with "
+            "--resize-flow scale-vectors or keep-vectors, or give the output the flow's size "
+            "with --keep-flow-size (keep_flow_size=True in Python)."
+        )
+
+
+def settle_alignment(field: Field, asked: bool | None) -> bool:
+    recorded = field.align_corners if field.kind == "grid" else None
+    if None not in (asked, recorded) and bool(asked) != recorded:
+        flag = "--align-corners" if recorded else "--no-align-corners"
+        raise WarpError(f"the grid's file records {flag}. Give that, or neither flag.")
+    return bool(recorded or asked)
+
+
+def field_notices(job: Job, field: Field) -> tuple[Notice, ...]:
+    notices = []
+    if field.kind == "grid" and _looks_like_pixels(field):
+        text = (
+            "the grid's values are far outside [-1, 1] and look like pixels. "
+            "Use --flow for offsets, or --map for positions."
+        )
+        notices.append(Notice("pixel-grid", text))
+    if field.half_bits and field.kind != "flow":
+        side = max(job.shape[1:3])
+        span = side / 2 if field.kind == "grid" else 2 ** (side - 1).bit_length()
+        if (step := span / 2**field.half_bits) >= 1 / 8:
+            text = (
+                f"the {field.kind} was stored in 16 bits, so at a side of {side} it moves in steps "
+                f"of up to {step:.3g} pixels. Store it as float32."
+            )
+            notices.append(Notice("half-field", text))
+    return tuple(notices)
+
+
+def _looks_like_pixels(field: Field) -> bool:
+    """Judged on a few pixels. A bird's-eye grid is mostly outside, but not with so few inside."""
+    if 0 in field.values.shape:
+        return False
+    height, width = field.size
+    if isinstance(field.values, np.ndarray):
+        sample = field.values[0, :: -(-height // 32), :: -(-width // 32)]
+    else:
+        rows = slice(height // 2, height // 2 + 1)
+        sample = field.values[slice(0, 1), rows, slice(0, width), slice(None)]
+    reach = np.maximum(np.abs(sample[..., 0]), np.abs(sample[..., 1]))
+    far, inside = np.count_nonzero(reach > PIXEL_LIKE), np.count_nonzero(reach <= 1)
+    return bool(2 * far > reach.size and 10 * inside < reach.size)

@@ -1,0 +1,149 @@
+"""Warping an array: checks that the field and the settings fit it, and runs an engine."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from warpcli.arrays import (
+    Array,
+    Box,
+    DType,
+    cast,
+    is_float,
+    nhwc_shape,
+    resolve_layout,
+    shape_in_layout,
+    to_nhwc,
+)
+from warpcli.engines.job import MODES, PADDINGS, Job, TileWarp
+from warpcli.engines.table import parse_engine
+from warpcli.errors import Notice, UnsupportedError, WarpError, merge_notices, unknown_name
+from warpcli.fields.field import Field
+from warpcli.ops.field_checks import check_fit, field_notices, settle_alignment
+from warpcli.threads import thread_count
+
+
+@dataclass(frozen=True)
+class WarpSettings:
+    engine: str = "reference"
+    mode: str = "bilinear"
+    padding: str = "zeros"
+    align_corners: bool | None = None
+    """None takes what the field records, or else False."""
+    fill: tuple[float, ...] = (0.0,)
+    premultiply: bool = False
+    antialias: bool = False
+    labels: bool = False
+    keep_flow_size: bool = False
+    dtype: DType | None = None
+    """The output's, if not the input's. The result is rounded once, straight to it."""
+
+
+class Warped(NamedTuple):
+    array: Array
+    layout: str
+    """The output's: the input's, with N added if a batch of fields warped one image."""
+    mask: Array | None
+    """`[N, H, W]`."""
+    notices: tuple[Notice, ...]
+
+
+def make_job(
+    shape: tuple[int, int, int, int], dtype: DType, field: Field, settings: WarpSettings
+) -> Job:
+    """Check the settings against an NHWC input and a field."""
+    if settings.mode not in MODES:
+        raise unknown_name("mode", settings.mode, MODES)
+    if settings.padding not in PADDINGS:
+        raise unknown_name("padding", settings.padding, PADDINGS)
+    if dtype.kind not in "biu" and not (is_float(dtype) and dtype.itemsize <= 8):
+        raise WarpError(f"{dtype} cannot be warped. Convert it to a type such as float32.")
+    if 0 in shape[1:]:
+        raise WarpError(f"the input is empty: its N, H, W and C are {shape}. Give it a pixel.")
+    check_fit(shape, field, settings.keep_flow_size)
+    mode = "nearest" if settings.labels else settings.mode
+    out_dtype = settings.dtype or dtype
+    out_dtype = out_dtype if out_dtype.isnative else out_dtype.newbyteorder("=")
+    _check_fill(settings.fill, shape[3], out_dtype)
+    fields, height, width, _ = field.values.shape
+    return Job(
+        shape,
+        dtype if dtype.isnative else dtype.newbyteorder("="),
+        out_dtype,
+        field.kind,
+        (fields, height, width),
+        mode,
+        settings.padding,
+        settle_alignment(field, settings.align_corners),
+        settings.fill,
+        settings.premultiply and mode != "nearest" and shape[3] > 1,
+        settings.labels,
+        field.shift,
+        field.sparse,
+    )
+
+
+def _check_fill(fill: tuple[float, ...], channels: int, dtype: DType) -> None:
+    if len(fill) not in (1, channels):
+        raise WarpError(
+            f"the fill has {len(fill)} values, but the input has {channels} channels. "
+            "Give one value, or one for each channel."
+        )
+    wanted = np.array(fill)
+    if any(fill) and not is_float(dtype) and (cast(wanted, dtype) != wanted).any():
+        raise WarpError(
+            f"the fill {','.join(f'{value:g}' for value in fill)} does not fit {dtype}. "
+            "Give a value of that type, or ask for --dtype float32."
+        )
+
+
+def prepare_warp(
+    shape: tuple[int, int, int, int], dtype: DType, field: Field, settings: WarpSettings
+) -> tuple[TileWarp, tuple[Notice, ...]]:
+    """Prepare a field for NHWC inputs of one shape and type, and say what is odd about it."""
+    job = make_job(shape, dtype, field, settings)
+    engine = parse_engine(settings.engine)
+    prepared = engine.prepare(job, field)
+    if settings.antialias and not settings.labels:
+        if engine.name != "reference":
+            raise UnsupportedError(f"{engine.name} has no antialiasing. Use -e reference.")
+        from warpcli.ops.antialias import antialiased
+
+        prepared = antialiased(prepared, field)
+    return prepared, field_notices(job, field)
+
+
+def output_layout(job: Job, layout: str) -> str:
+    if layout[0] == "n" or job.out_shape[0] == 1:
+        return layout
+    return "nchw" if layout == "chw" else "nhwc"
+
+
+def run_prepared(
+    prepared: TileWarp, array: Array, layout: str, *, threads: int | None = None, mask: bool = False
+) -> Warped:
+    """Warp a whole array that is in memory. `layout` is resolved already."""
+    job, source = prepared.job, to_nhwc(array, layout)
+    layout = output_layout(job, layout)
+    out = np.empty(shape_in_layout(job.out_shape, layout), job.out_dtype)
+    valid = np.empty(job.out_shape[:3], bool) if mask else None
+    prepared = prepared.fit(source)
+    tile = Box.whole(job.out_shape)
+    notices = prepared.run(source, tile, to_nhwc(out, layout), valid, thread_count(threads))
+    return Warped(out, layout, valid, merge_notices(prepared.notices + notices))
+
+
+def warp_array(
+    array: Array,
+    field: Field,
+    settings: WarpSettings,
+    layout: str = "auto",
+    *,
+    threads: int | None = None,
+    mask: bool = False,
+) -> Warped:
+    layout = resolve_layout(array.shape, layout)
+    prepared, notices = prepare_warp(nhwc_shape(array.shape, layout), array.dtype, field, settings)
+    warped = run_prepared(prepared, array, layout, threads=threads, mask=mask)
+    return warped._replace(notices=notices + warped.notices)
