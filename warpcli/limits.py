@@ -11,6 +11,12 @@ MAX_BYTES_PER_PIXEL = 16
 MAX_HEADER_BYTES = 100 * 2**20
 """A file's header: the JSON of a `.safetensors` file, a model's index, an ICC profile."""
 
+MAX_NPY_HEADER_BYTES = 2**16
+"""The header of a `.npy` file, which NumPy keeps near 128 bytes."""
+
+MAX_MAP_TEXT_BYTES = 2**30
+"""Maps written as text in OpenCV's FileStorage, which take about 35 bytes a pixel."""
+
 MAX_CONFIG_BYTES = 16 * 2**20
 """A suite, a calibration or a model's `config.json`."""
 
@@ -19,6 +25,9 @@ MAX_ARCHIVE_ENTRIES = 100_000
 
 MAX_EXPANSION = 1100
 """Decoded bytes for each stored byte of deflate data, which cannot exceed 1032."""
+
+MAX_CACHE_BYTES = 128 * 2**20
+"""Decoded tiles or strips that a streamed TIFF keeps, unless a single one is larger."""
 
 MAX_NESTING = 64
 """Depth of a JSON, YAML, XML or TOML document."""

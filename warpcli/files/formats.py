@@ -1,0 +1,166 @@
+"""The formats, as data. Each one's module is imported when a file of it is first met."""
+
+import os
+import re
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import NamedTuple
+
+from warpcli.errors import WarpError, unknown_name
+from warpcli.files.source import Source
+
+_LEVELS = tuple("0123456789")
+_INTEGERS = tuple(f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("u", ""))
+_FLOATS = ("float32", "float16", "float64")
+
+
+class Format(NamedTuple):
+    """A row of the table. Its module has a `Reader` class and a `write` function."""
+
+    name: str
+    suffixes: tuple[str, ...]
+    signature: bytes
+    """A regular expression for the file's first bytes."""
+    dtypes: tuple[str, ...] = ()
+    """The types that it can be written with. None listed: it holds any tensor as it is."""
+    channels: tuple[int, ...] = ()
+    """None listed: any number."""
+    longest_side: int = 2**31 - 1
+    holds: tuple[str, ...] = ()
+    """Of `pages`, `tiles`, `palette`, `cmyk`, `icc`, `quality`, `straight` and `associated`."""
+    compressions: tuple[str, ...] = ()
+    reader: str = ""
+    writer: str = ""
+    """The modules, where they are not named after the format."""
+
+    def load_reader(self) -> ModuleType:
+        return import_module(f"warpcli.files.{self.reader or self.name}")
+
+    def load_writer(self) -> ModuleType:
+        return import_module(f"warpcli.files.{self.writer or self.reader or self.name}")
+
+
+FORMATS = {
+    row.name: row
+    for row in (
+        Format(
+            "png",
+            (".png",),
+            rb"\x89PNG\r\n\x1a\n",
+            ("uint8", "uint16", "bool"),
+            (1, 2, 3, 4),
+            holds=("palette", "icc", "straight"),
+            compressions=("fast", "none", *_LEVELS),
+        ),
+        Format(
+            "jpeg",
+            (".jpg", ".jpeg", ".jpe", ".jfif"),
+            rb"\xff\xd8\xff",
+            ("uint8",),
+            (1, 3),
+            65500,
+            holds=("cmyk", "icc", "quality"),
+        ),
+        Format(
+            "tiff",
+            (".tif", ".tiff"),
+            rb"II[*+]\0|MM\0[*+]",
+            (*_FLOATS, *_INTEGERS, "bool"),
+            holds=("pages", "tiles", "palette", "cmyk", "icc", "straight", "associated"),
+            compressions=("none", "deflate", "lzw", "zstd", "packbits", *_LEVELS),
+            writer="tiff_writer",
+        ),
+        Format(
+            "webp",
+            (".webp",),
+            rb"RIFF....WEBP",
+            ("uint8",),
+            (1, 2, 3, 4),
+            16383,
+            holds=("icc", "quality", "straight"),
+        ),
+        Format(
+            "bmp",
+            (".bmp",),
+            rb"BM.{12}[\x0c-\x7c]\0\0\0",
+            ("uint8",),
+            (1, 3, 4),
+            holds=("palette", "straight"),
+        ),
+        Format(
+            "pnm",
+            (".pnm", ".ppm", ".pgm", ".pbm"),
+            rb"P[1-6][\s#]",
+            ("uint8", "uint16", "bool"),
+            (1, 3),
+        ),
+        Format("pfm", (".pfm",), rb"P[Ff]\s", ("float32",), (1, 3)),
+        Format(
+            "exr",
+            (".exr",),
+            rb"v/1\x01",
+            ("float32", "float16", "uint32"),
+            holds=("associated",),
+            compressions=("none", "rle", "zips", "zip", "piz", "pxr24", "b44", "dwaa", "dwab"),
+        ),
+        Format("npy", (".npy",), rb"\x93NUMPY", holds=("tiles",)),
+        Format("npz", (".npz",), rb"PK(\x03\x04|\x05\x06)", compressions=("none", "deflate")),
+        Format("flo", (".flo",), rb"PIEH", ("float32",), (2,)),
+        Format("flo5", (".flo5",), rb"\x89HDF\r\n\x1a\n", _FLOATS, (2,)),
+        Format("safetensors", (".safetensors",), rb".{4}\0{4}\s*\{", reader="safetensors_tensor"),
+        Format("onnx", (".pb",), rb"(\x08[\x80-\xff]{0,9}[\0-\x7f])+\x10", reader="onnx_tensor"),
+    )
+}
+
+SIGNATURE_BYTES = 64
+_SIGNATURES = [(re.compile(row.signature, re.DOTALL), row) for row in FORMATS.values()]
+_BY_SUFFIX = {suffix: row for row in FORMATS.values() for suffix in row.suffixes}
+
+_FOREIGN = (
+    (rb"MATLAB", "a MATLAB file. Save its array as .npy, or write a flow as .flo"),
+    (rb"\x80[\x02-\x05]", "a Python pickle, which is never loaded. Save its array as .npy"),
+    (rb"version https://git-lfs", "a Git LFS pointer. Fetch the file with: git lfs pull"),
+    (rb"GIF8", "a GIF. Convert it to PNG"),
+    (rb"....ftyp(hei|mif1|avi[fs])", "a HEIF or AVIF picture. Convert it to PNG"),
+    (rb"....ftyp|\x1aE\xdf\xa3|RIFF....AVI", "a video. Pipe its frames from FFmpeg, with --raw"),
+)
+
+
+def suffix_of(path: str | Path) -> str:
+    return os.path.splitext(path)[1].lower()
+
+
+def recognise(source: Source) -> Format | None:
+    """The format that the content shows, whatever the file is called."""
+    head = source.head(SIGNATURE_BYTES)
+    found = next((row for pattern, row in _SIGNATURES if pattern.match(head)), None)
+    if found is None and suffix_of(source.name) == ".pb":  # protobuf has no signature
+        return FORMATS["onnx"]
+    return found
+
+
+def unrecognised(source: Source, advice: str) -> WarpError:
+    head = source.head(SIGNATURE_BYTES)
+    for pattern, text in _FOREIGN:
+        if re.match(pattern, head, re.DOTALL):
+            return WarpError(f"{source.name}: is {text}.")
+    if named := _BY_SUFFIX.get(suffix_of(source.name)):
+        return WarpError(
+            f"{source.name}: does not start as a {named.name} file does, or as any other that "
+            "warpcli reads. Copy or export it again."
+        )
+    return WarpError(f"{source.name}: is in no format that warpcli knows. {advice}")
+
+
+def output_format(path: object, name: str | None = None) -> Format:
+    """The format called `name`, or else the one that the path's suffix stands for."""
+    if name is not None:
+        found = FORMATS.get(name) or _BY_SUFFIX.get(f".{name.lstrip('.').lower()}")
+        if found is None:
+            raise unknown_name("format", name, FORMATS)
+        return found
+    suffix = suffix_of(str(path))
+    if suffix not in _BY_SUFFIX:
+        raise WarpError(f"{path}: {unknown_name('output suffix', suffix, _BY_SUFFIX)}")
+    return _BY_SUFFIX[suffix]

@@ -1,0 +1,187 @@
+"""An input's bytes, read by position so that threads can share one open file."""
+
+import io
+import os
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, Self
+
+import numpy as np
+
+from warpcli.arrays import Array
+from warpcli.errors import WarpError
+from warpcli.limits import MAX_BYTES_PER_PIXEL, MAX_PIXELS
+
+_LONGEST_READ = 2**26  # Ctrl-C is noticed between reads
+
+
+def split_member(source: str | Path) -> tuple[Path, str | None]:
+    """`FILE:NAME` as its two parts. A file whose own name has a colon stays whole."""
+    text = os.fspath(source)
+    if ":" in text and not os.path.lexists(text):
+        for index in range(len(text) - 1, 0, -1):
+            if text[index] == ":" and os.path.isfile(text[:index]):
+                return Path(text[:index]), text[index + 1 :] or None
+    return Path(text), None
+
+
+class Source:
+    """A file, or a pipe's bytes held in memory."""
+
+    _descriptor: int | None = None
+
+    def __init__(self, name: str, content: int | bytes, member: str | None = None) -> None:
+        """`content` is the bytes, or a file descriptor that this object then owns."""
+        self.name, self.member = name, member
+        self._data = content if isinstance(content, bytes) else b""
+        self.size = len(self._data)
+        if isinstance(content, int):
+            self._descriptor, self.size = content, os.fstat(content).st_size
+
+    @property
+    def on_disk(self) -> bool:
+        return self._descriptor is not None
+
+    def require(self, end: int) -> None:
+        """Refuse a header that promises more than the file holds."""
+        if end > self.size:
+            raise WarpError(
+                f"{self.name}: is truncated or damaged: its header calls for at least {end:,} "
+                f"bytes, and it holds {self.size:,}. Copy or export it again."
+            )
+
+    def head(self, count: int) -> bytes:
+        return self.read(0, min(count, self.size))
+
+    def read(self, offset: int = 0, count: int | None = None) -> bytes:
+        """Exactly `count` bytes, or all the rest."""
+        count = max(self.size - offset, 0) if count is None else count
+        self.require(offset + count)
+        if self._descriptor is None:
+            return self._data[offset : offset + count]
+        data = os.pread(self._descriptor, count, offset)
+        while len(data) < count:
+            data += os.pread(self._descriptor, count - len(data), offset + len(data)) or (
+                self._shrank()
+            )
+        return data
+
+    def read_into(self, buffer: memoryview, offset: int) -> None:
+        """Fill a flat buffer of bytes."""
+        self.require(offset + len(buffer))
+        if self._descriptor is None:
+            buffer[:] = memoryview(self._data)[offset : offset + len(buffer)]
+            return
+        while buffer:
+            count = os.preadv(self._descriptor, [buffer[:_LONGEST_READ]], offset)
+            if not count:
+                self._shrank()
+            buffer, offset = buffer[count:], offset + count
+
+    def stream(self) -> BinaryIO:
+        """A file object with a position of its own, for a library to read."""
+        return io.BufferedReader(_Stream(self))
+
+    def _shrank(self) -> bytes:
+        raise WarpError(f"{self.name}: shrank while it was read. Wait until it is written.")
+
+    def close(self) -> None:
+        descriptor, self._descriptor = self._descriptor, None
+        if descriptor is not None:
+            os.close(descriptor)
+
+    __del__ = close
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class _Stream(io.RawIOBase):
+    def __init__(self, source: Source) -> None:
+        self.source, self.position, self.name = source, 0, source.name
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        position = offset + (0, self.position, self.source.size)[whence]
+        if position < 0:
+            raise OSError("an offset lies before the start of the file")
+        self.position = position
+        return position
+
+    def readinto(self, buffer: Any) -> int:
+        view = memoryview(buffer).cast("B")[: max(self.source.size - self.position, 0)]
+        if view:
+            self.source.read_into(view, self.position)
+        self.position += len(view)
+        return len(view)
+
+
+def open_source(
+    source: str | Path, max_pipe_bytes: int = MAX_PIXELS * MAX_BYTES_PER_PIXEL
+) -> Source:
+    """Open a path, `FILE:NAME`, or `-` for stdin. An empty file is refused."""
+    path, member = split_member(source)
+    name = "stdin" if source == "-" else str(path)
+    try:
+        if source == "-":
+            opened = Source(name, _drain(name, sys.stdin.buffer, max_pipe_bytes))
+        elif stat.S_ISREG(mode := os.stat(path).st_mode):
+            opened = Source(name, os.open(path, os.O_RDONLY), member)
+        elif stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):
+            with open(path, "rb") as pipe:
+                opened = Source(name, _drain(name, pipe, max_pipe_bytes), member)
+        else:
+            kind = "folder" if stat.S_ISDIR(mode) else "device"
+            raise WarpError(f"{name}: is a {kind}. Name a file.")
+    except FileNotFoundError:
+        raise WarpError(f"{name}: no such file. Check the path.") from None
+    except OSError as error:
+        raise WarpError(f"{name}: cannot be read: {error.strerror}. Check the path.") from None
+    if not opened.size:
+        raise WarpError(f"{name}: is empty. Copy or export it again.")
+    return opened
+
+
+def _drain(name: str, pipe: BinaryIO, limit: int) -> bytes:
+    held = io.BytesIO()
+    while block := pipe.read(2**20):
+        held.write(block)
+        if held.tell() > limit:
+            raise WarpError(f"{name}: is past the limit of {limit:,} bytes. Save it to a file.")
+    return held.getvalue()
+
+
+def damaged(name: object, what: str, cause: object) -> WarpError:
+    reason = " ".join(str(cause).split())[:200].rstrip(".")
+    return WarpError(f"{name}: is not a valid {what} file: {reason}. Copy or export it again.")
+
+
+@contextmanager
+def parsing(name: object, what: str) -> Iterator[None]:
+    """Turn whatever a parser raises into one clear error: libraries raise nearly every kind."""
+    try:
+        yield
+    except WarpError:
+        raise
+    except MemoryError:
+        raise WarpError(
+            f"{name}: there is not enough memory to read it. Use fewer --jobs or a larger machine."
+        ) from None
+    except Exception as error:
+        raise damaged(name, what, str(error) or type(error).__name__) from None
+
+
+def bytes_of(array: Array) -> memoryview:
+    """The flat bytes of an array, which are a view if it is C-contiguous."""
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
