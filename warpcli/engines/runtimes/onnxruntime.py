@@ -1,0 +1,70 @@
+"""`onnxruntime`: a model of one GridSample node, on one execution provider."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from warpcli.arrays import Array
+from warpcli.errors import UnsupportedError, import_extra, unknown_name
+
+CPU = "CPUExecutionProvider"
+
+
+class OnnxRuntime:
+    def __init__(self, provider: str = CPU) -> None:
+        import_extra("onnx", "onnxruntime", "the engine onnxruntime")
+        runtime = import_extra("onnxruntime", "onnxruntime", "the engine onnxruntime")
+        available = {_short(name): name for name in runtime.get_available_providers()}
+        if _short(provider) not in available:
+            raise unknown_name("provider of onnxruntime", provider, available)
+        self.provider = available[_short(provider)]
+
+    def sample(
+        self, input: Array, grid: Array, *, mode: str, padding: str, align_corners: bool
+    ) -> Array:
+        if padding == "wrap":
+            raise UnsupportedError("onnxruntime has no wrap padding. Use -e reference.")
+        if not np.can_cast(input.dtype, np.float32):
+            raise UnsupportedError(
+                f"onnxruntime runs in float32, which cannot hold {input.dtype}. "
+                "Convert the input to float32, or use -e reference."
+            )
+        session = _session(self.provider, mode, padding, align_corners)
+        with np.errstate(over="ignore"):
+            feeds = {"input": input.astype(np.float32, copy=False), "grid": grid.astype(np.float32)}
+        return np.asarray(session.run(None, feeds)[0])
+
+
+def _short(provider: str) -> str:
+    return provider.lower().removesuffix("executionprovider")
+
+
+@functools.lru_cache(maxsize=32)
+def _session(provider: str, mode: str, padding: str, align_corners: bool) -> Any:
+    import onnxruntime
+    from onnx import TensorProto, helper
+
+    node = helper.make_node(
+        "GridSample",
+        ["input", "grid"],
+        ["output"],
+        mode=mode,
+        padding_mode=padding,
+        align_corners=int(align_corners),
+    )
+    *inputs, output = (
+        helper.make_tensor_value_info(name, TensorProto.FLOAT, [None] * 4)
+        for name in ("input", "grid", "output")
+    )
+    model = helper.make_model(
+        helper.make_graph([node], "warp", inputs, [output]),
+        opset_imports=[helper.make_opsetid("", 16)],  # the first with GridSample, so the widest
+        ir_version=8,
+    )
+    options = onnxruntime.SessionOptions()
+    if provider != CPU:  # or a provider that lacks the node would be passed over in silence
+        options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    return onnxruntime.InferenceSession(
+        model.SerializeToString(), options, providers=[provider], enable_fallback=0
+    )

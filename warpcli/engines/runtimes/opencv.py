@@ -1,0 +1,50 @@
+"""`opencv`: `cv2.remap` with float32 maps."""
+
+import numpy as np
+
+from warpcli.arrays import Array
+from warpcli.errors import UnsupportedError, import_extra
+from warpcli.fields.convert import unnormalize
+
+MAX_SIDE = 32766
+MAX_CHANNELS = 4
+"""In one call, for every mode of every version."""
+OWN_TYPES = ("uint8", "uint16", "int16", "float32", "float64")
+
+
+class OpenCv:
+    def __init__(self) -> None:
+        import_extra("cv2", "opencv", "the engine opencv")
+
+    def sample(
+        self, input: Array, grid: Array, *, mode: str, padding: str, align_corners: bool
+    ) -> Array:
+        import cv2
+
+        images, channels, height, width = input.shape
+        if max(height, width, *grid.shape[1:3]) > MAX_SIDE:
+            raise UnsupportedError(f"opencv takes sides up to {MAX_SIDE}. Use -e reference.")
+        if input.dtype.name not in OWN_TYPES:
+            input = input.astype(np.float32 if np.can_cast(input.dtype, np.float32) else np.float64)
+        interpolation = {
+            "bilinear": cv2.INTER_LINEAR,
+            "nearest": cv2.INTER_NEAREST,
+            "bicubic": cv2.INTER_CUBIC,
+        }[mode]
+        border = {
+            "zeros": cv2.BORDER_CONSTANT,
+            "border": cv2.BORDER_REPLICATE,
+            "reflection": cv2.BORDER_REFLECT_101 if align_corners else cv2.BORDER_REFLECT,
+            "wrap": cv2.BORDER_WRAP,
+        }[padding]
+        result = np.empty((images, *grid.shape[1:3], channels), input.dtype)
+        for n in range(images):
+            with np.errstate(all="ignore"):
+                x = unnormalize(grid[n, ..., 0], width, align_corners).astype(np.float32)
+                y = unnormalize(grid[n, ..., 1], height, align_corners).astype(np.float32)
+            for first in range(0, channels, MAX_CHANNELS):
+                group = slice(first, first + MAX_CHANNELS)
+                image = np.ascontiguousarray(input[n, group].transpose(1, 2, 0))
+                warped = cv2.remap(image, x, y, interpolation, borderMode=border)
+                result[n, ..., group] = np.atleast_3d(warped)
+        return result.transpose(0, 3, 1, 2)
