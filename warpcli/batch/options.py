@@ -1,0 +1,45 @@
+"""The flags that commands share, as data."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+FieldKind: TypeAlias = Literal["flow", "grid", "map", "stmap"]
+
+
+@dataclass(frozen=True)
+class FieldOptions:
+    """Which field to read, and how."""
+
+    kind: FieldKind
+    source: str
+    map2: str | None = None
+    format: str | None = None
+    size: tuple[int, int] | None = None
+    """Height, then width, of a raw field."""
+    shift: int | None = None
+    flow_scale: float | None = None
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return (self.source, self.map2) if self.map2 else (self.source,)
+
+
+@dataclass(frozen=True)
+class SamplingOptions:
+    mode: str = "bilinear"
+    padding: str = "zeros"
+    align_corners: bool | None = None
+    layout: str = "auto"
+    resize_flow: str | None = None
+    """`scale-vectors` or `keep-vectors`."""
+    keep_flow_size: bool = False
+
+
+@dataclass(frozen=True)
+class InputOptions:
+    """How to read an input. With a shape, it has no header."""
+
+    shape: tuple[int, ...] | None = None
+    dtype: str | None = None
+    scale: float | None = None
+    ignore_exif: bool = False
