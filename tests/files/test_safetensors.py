@@ -87,7 +87,7 @@ def test_pieces_in_any_order_give_the_same_file(tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"", "does not start with a header"),
+        (b"PK", "does not start with a header"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         ((2**31).to_bytes(8, "little") + b"{}", "claims a header of 2,147,483,648"),
         (crafted(b"{nope}"), "not valid JSON"),
@@ -119,5 +119,5 @@ def test_a_file_that_shrinks_while_open_is_an_error(tmp_path):
     path = saved(tmp_path / "a.safetensors", {"x": np.ones(100)})
     with open_safetensors(path) as file:
         path.write_bytes(b"")
-        with pytest.raises(WarpError, match="ends early"):
+        with pytest.raises(WarpError, match="shrank"):
             file.read("x")

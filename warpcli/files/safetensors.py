@@ -7,7 +7,6 @@ positioned, since a scanned memory map counts as resident memory.
 import json
 import math
 import os
-import stat
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +16,9 @@ import numpy as np
 
 from warpcli.arrays import Array, DType
 from warpcli.errors import WarpError, unknown_name
+from warpcli.files.source import Source, bytes_of, damaged, open_source
 from warpcli.limits import MAX_HEADER_BYTES
+from warpcli.quant.formats import named_dtype
 
 TYPE_NAMES = {
     "BOOL": "bool",
@@ -59,16 +60,11 @@ class TensorInfo:
         return self.size * self.dtype.itemsize
 
 
-def looks_like_safetensors(head: bytes) -> bool:
-    """From a file's first 9 bytes or more: the format has no signature."""
-    return head[8:9] == b"{" and head[4:8] == bytes(4)
-
-
 class SafetensorsFile:
     """An open file whose header has been checked. Any number of threads may read from it."""
 
-    def __init__(self, path: Path, file: BinaryIO) -> None:
-        self.path, self._file = path, file
+    def __init__(self, source: Source) -> None:
+        self.source, self.name = source, source.name
         self.metadata: dict[str, str] = {}
         self.tensors: dict[str, TensorInfo] = {}
         """In the order of their data."""
@@ -82,7 +78,7 @@ class SafetensorsFile:
         self.close()
 
     def close(self) -> None:
-        self._file.close()
+        self.source.close()
 
     def read(self, name: str, rows: slice | None = None) -> Array:
         """A tensor, or a range of its first axis."""
@@ -99,45 +95,32 @@ class SafetensorsFile:
         if not 0 <= start <= start + count <= info.size:
             raise IndexError(f"values {start} to {start + count} are not all in {name}")
         values = np.empty(count, info.dtype)
-        self._fill(values.view(np.uint8).data, self._starts[name] + start * info.dtype.itemsize)
+        self.source.read_into(bytes_of(values), self._starts[name] + start * info.dtype.itemsize)
         return values
 
     def _info(self, name: str) -> TensorInfo:
         if name not in self.tensors:
-            raise WarpError(f"{self.path}: {unknown_name('tensor', name, self.tensors)}")
+            raise WarpError(f"{self.name}: {unknown_name('tensor', name, self.tensors)}")
         return self.tensors[name]
 
-    def _fill(self, buffer: memoryview, position: int) -> None:
-        while buffer:
-            try:
-                count = os.preadv(self._file.fileno(), [buffer[: 2**30]], position)
-            except OSError as error:
-                raise WarpError(f"{self.path}: cannot be read: {error.strerror}.") from None
-            if not count:
-                raise self._damaged("it ends early")
-            buffer, position = buffer[count:], position + count
-
     def _damaged(self, cause: str) -> WarpError:
-        return WarpError(
-            f"{self.path}: is not a whole .safetensors file: {cause}. Download or save it again."
-        )
+        return damaged(self.name, "safetensors", cause)
 
     def _read_header(self) -> None:
-        file_size = os.fstat(self._file.fileno()).st_size
-        head = self._file.read(64)
+        file_size = self.source.size
+        head = self.source.head(64)
         if head.startswith(b"version https://git-lfs"):
             raise WarpError(
-                f"{self.path}: is a Git LFS pointer, not the tensors. Fetch them: git lfs pull"
+                f"{self.name}: is a Git LFS pointer, not the tensors. Fetch them: git lfs pull"
             )
-        if not looks_like_safetensors(head):
+        if head[8:9] != b"{" or head[4:8] != bytes(4):
             raise self._damaged("it does not start with a header")
         length = int.from_bytes(head[:8], "little")
         if length > file_size - 8:
             raise self._damaged(f"it has {file_size:,} bytes, but claims a header of {length:,}")
         if length > MAX_HEADER_BYTES:
             raise self._damaged(f"its header is past the limit of {MAX_HEADER_BYTES:,} bytes")
-        text = bytearray(length)
-        self._fill(memoryview(text), 8)
+        text = self.source.read(8, length)
         try:
             header = json.loads(text.decode(), object_pairs_hook=_unique_keys)
         except (ValueError, RecursionError) as error:
@@ -168,10 +151,10 @@ class SafetensorsFile:
             ):
                 if code not in TYPE_NAMES:
                     raise WarpError(
-                        f"{self.path}: tensor {name!r} has the type {code!r}, which warpcli cannot "
+                        f"{self.name}: tensor {name!r} has the type {code!r}, which warpcli cannot "
                         f"read. Save it as one of: {', '.join(TYPE_NAMES)}."
                     )
-                info = TensorInfo(_dtype(code), tuple(shape))
+                info = TensorInfo(named_dtype(TYPE_NAMES[code]), tuple(shape))
                 if stop - start != info.nbytes:
                     raise self._damaged(
                         f"tensor {name!r} has {stop - start:,} bytes, but its shape and type "
@@ -188,26 +171,13 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return table
 
 
-def _dtype(code: str) -> DType:
-    if code.startswith(("BF", "F8")):
-        import ml_dtypes
-
-        return np.dtype(getattr(ml_dtypes, TYPE_NAMES[code]))
-    return np.dtype(TYPE_NAMES[code])
-
-
-def open_safetensors(path: Path) -> SafetensorsFile:
+def open_safetensors(path: str | Path) -> SafetensorsFile:
     """Open a file and check its header against its size. The result is a context manager."""
+    source = open_source(path)
     try:
-        if not stat.S_ISREG(os.stat(path).st_mode):
-            raise WarpError(f"{path}: is not a file. Name a .safetensors file.")
-        file = open(path, "rb")  # noqa: SIM115
-    except OSError as error:
-        raise WarpError(f"{path}: cannot be read: {error.strerror}. Check the path.") from None
-    try:
-        return SafetensorsFile(path, file)
+        return SafetensorsFile(source)
     except BaseException:
-        file.close()
+        source.close()
         raise
 
 
@@ -237,7 +207,7 @@ def _header(
 
 def _bytes(values: Array) -> memoryview:
     little = values.astype(values.dtype.newbyteorder("<")) if not values.dtype.isnative else values
-    return np.ascontiguousarray(little).reshape(-1).view(np.uint8).data
+    return bytes_of(little)
 
 
 class SafetensorsWriter:

@@ -1,0 +1,100 @@
+"""`warpcli.block_quantize` and `warpcli.dequantize`."""
+
+import numpy.typing as npt
+
+from warpcli.arrays import Array, as_array, is_float
+from warpcli.errors import WarpError, issue_warnings, unknown_name
+from warpcli.native.dispatch import slow_path_notices
+from warpcli.quant.formats import find_format, named_dtype
+from warpcli.quant.settings import DEFAULT_BLOCK, FLOAT_TYPES, Block, check_block, make_settings
+from warpcli.quant.tensor import (
+    BlockQuantized,
+    check_scales,
+    dequantize_tensor,
+    non_finite_blocks,
+    non_finite_notices,
+    quantize_tensor,
+)
+from warpcli.threads import thread_count
+
+
+def block_quantize(
+    x: npt.ArrayLike,
+    *,
+    dst_type: npt.DTypeLike = "int8",
+    block: Block = DEFAULT_BLOCK,
+    round_mode: str | None = None,
+    min_scale: float = 0.0,
+    dst_type_max: float | None = None,
+    chip: str | None = None,
+    threads: int | None = None,
+) -> BlockQuantized:
+    """Quantize a matrix, or a stack of them, to 8 bits with one float32 scale for each block.
+
+    Args:
+        x: 2-D or 3-D, in float32, float16 or bfloat16. Float64 is rounded to float32 first.
+        dst_type: "int8", "float8_e4m3fn" (or "fp8"), "float8_e5m2" or "hifloat8".
+        block: Rows and columns of a block. Blocks at the edges are smaller.
+        round_mode: "rint" (ties to even) or "round" (ties away). By default, the type's own.
+        min_scale: If above 0, no scale exceeds `1 / min_scale`.
+        dst_type_max: What a block's largest magnitude maps to. By default, the type's largest.
+        chip: "950" or "a2" takes that chip's arithmetic and enforces its limits.
+        threads: By default, every available core. The result does not depend on it.
+
+    Returns:
+        A result with `y`, `scale` and `settings`, which also unpacks as `y, scale`. `y` is int8,
+        an FP8 type of `ml_dtypes`, or uint8 codes for HiFloat8.
+    """
+    settings = make_settings(dst_type, block, round_mode, min_scale, dst_type_max, chip)
+    values = as_array(x, "x")
+    settings.check_input("x", values.shape, values.dtype)
+    result = quantize_tensor(values, settings, thread_count(threads))
+    issue_warnings(slow_path_notices())
+    issue_warnings(non_finite_notices("x", *non_finite_blocks(result.scale), result.scale.shape))
+    return result
+
+
+def dequantize(
+    y: BlockQuantized | npt.ArrayLike,
+    scale: npt.ArrayLike | None = None,
+    *,
+    block: Block | None = None,
+    dst_type: npt.DTypeLike | None = None,
+    dtype: npt.DTypeLike = "float32",
+    threads: int | None = None,
+) -> Array:
+    """Multiply each block by its scale in float32, then round to `dtype`.
+
+    Args:
+        y: What `block_quantize` returned, or an array of codes.
+        scale: The scales that go with an array of codes.
+        block: The block size that goes with an array of codes. By default, (1, 128).
+        dst_type: The format of uint8 codes. Other arrays name their own.
+        dtype: "float32", "float16", "bfloat16" or "float64".
+        threads: By default, every available core.
+    """
+    if isinstance(y, BlockQuantized):
+        if not (scale is None and block is None and dst_type is None):
+            raise WarpError("y carries its own scale, block and dst_type. Leave them out.")
+        y, scale, block, dst_type = y.y, y.scale, y.settings.block, y.settings.dst_type
+    if scale is None:
+        raise WarpError("scale is missing. Pass it, or pass what block_quantize returned.")
+    codes, scales = as_array(y, "y"), as_array(scale, "scale")
+    if codes.dtype.name == "uint8" and dst_type is None:
+        raise WarpError("y holds uint8 codes, which could be of any format. Pass dst_type.")
+    if codes.itemsize != 1:
+        raise WarpError(f"y holds {codes.dtype}, not 8-bit codes. Convert it with astype().")
+    number_format = find_format(codes.dtype if dst_type is None else dst_type)
+    if codes.dtype.name not in ("uint8", number_format.name):
+        raise WarpError(f"y holds {codes.dtype}, not {number_format.name}. Leave dst_type out.")
+    if not is_float(scales.dtype):
+        raise WarpError(f"scale holds {scales.dtype}, not floats. Convert it with astype().")
+    block = check_block(DEFAULT_BLOCK if block is None else block)
+    check_scales("y", codes.shape, scales.shape, block)
+    name = str(getattr(dtype, "__name__", dtype))
+    if name not in FLOAT_TYPES:
+        raise unknown_name("dtype", name, FLOAT_TYPES)
+    issue_warnings(slow_path_notices())
+    return dequantize_tensor(
+        codes, scales, number_format, block, named_dtype(name), thread_count(threads)
+    )

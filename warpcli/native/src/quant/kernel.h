@@ -1,0 +1,59 @@
+// Block quantization: the fast twin of warpcli/quant/model.py.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "../isa.h"
+
+using Index = std::ptrdiff_t;
+
+enum Type { kFloat32, kFloat16, kBfloat16 };
+
+// A matrix whose rows are packed, at any alignment and any distance from each other.
+struct Rows {
+  char* data;
+  Index stride;
+};
+
+// One matrix, its codes and its scales. A block is no larger than the matrix.
+struct Job {
+  Type type;
+  Rows floats, codes, scales;
+  Index rows, columns, block_rows, block_columns;
+  Index tile_columns;  // a multiple of block_columns
+  // Scratch with a place for each column of a tile, and kStep more.
+  void* peaks;
+  float* factors;
+};
+
+constexpr Index kStep = 32;  // values handled at a time
+
+struct Encoding {
+  const uint8_t* table;  // the code for each `table_key`, or null for int8
+  float top, min_scale;
+  bool ties_away, multiplies;  // chip a2 multiplies by a reciprocal where the 950 divides
+};
+
+struct Decoding {
+  float values[256];
+  float low, high;  // beyond these, a cast saturates
+};
+
+struct Totals {
+  double signal, noise;
+  int32_t max_error_bits;  // as an integer, a NaN is larger than any number
+  long long saturated, flushed;
+};
+
+struct Kernels {
+  void (*quantize)(const Job&, const Encoding&);
+  void (*dequantize)(const Job&, const Decoding&);
+  void (*measure)(const Job&, const Decoding&, Totals&);
+};
+
+#define DECLARE_KERNELS(number, isa) \
+  namespace isa {                    \
+  extern const Kernels kKernels;     \
+  }
+WARPCLI_EACH_ISA(DECLARE_KERNELS)

@@ -1,0 +1,130 @@
+// The module `_quant`. It checks every size, so no argument can make a kernel leave its buffers.
+#include "../binding.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "kernel.h"
+
+namespace {
+
+constexpr Index kTileColumns = 2048;
+
+// The arguments that every function starts with: a stack of matrices, its codes and its scales.
+struct Call {
+  int isa, type;
+  PyObject *floats, *codes, *scales;
+  Py_ssize_t block_rows, block_columns;
+
+  // Calls `work(kernels, job)` on each matrix, without the GIL. On failure it sets an exception.
+  template <class Work>
+  bool run(bool writes_floats, bool writes_codes, Work work) const {
+    const Kernels* kernels = nullptr;
+#define CHOOSE_KERNELS(number, name) \
+  if (isa == number && supported(isa)) kernels = &name::kKernels;
+    WARPCLI_EACH_ISA(CHOOSE_KERNELS)
+    if (!kernels || type < kFloat32 || type > kBfloat16 || block_rows < 1 || block_columns < 1)
+      return fail("bad instruction set, type or block");
+    Buffer x, y, scale;
+    if (!x.acquire(floats, 3, writes_floats) || !y.acquire(codes, 3, writes_codes) ||
+        !scale.acquire(scales, 3, writes_codes))
+      return false;
+    const Index matrices = x.view.shape[0], rows = x.view.shape[1], columns = x.view.shape[2];
+    if (!matrices || !rows || !columns) return true;
+    const Index height = std::min<Index>(block_rows, rows);
+    const Index width = std::min<Index>(block_columns, columns);
+    if (!fits(x, type == kFloat32 ? 4 : 2, matrices, rows, columns) ||
+        !fits(y, 1, matrices, rows, columns) ||
+        !fits(scale, 4, matrices, (rows - 1) / height + 1, (columns - 1) / width + 1))
+      return fail("the buffers' shapes, types or strides do not agree");
+
+    const Index tile = std::max<Index>(kTileColumns / width, 1) * width;
+    const Index places = (std::min(tile, columns) / kStep + 2) * kStep;
+    void* const memory = PyMem_Malloc(places * 8 + 64);
+    if (!memory) return PyErr_NoMemory();
+    float* const scratch = reinterpret_cast<float*>((uintptr_t(memory) + 63) & ~uintptr_t(63));
+    Py_BEGIN_ALLOW_THREADS
+    for (Index i = 0; i < matrices; ++i)
+      work(*kernels, Job{Type(type), matrix(x, i), matrix(y, i), matrix(scale, i), rows, columns,
+                         height, width, tile, scratch, scratch + places});
+    Py_END_ALLOW_THREADS
+    PyMem_Free(memory);
+    return true;
+  }
+
+  static bool fits(const Buffer& buffer, Index size, Index matrices, Index rows, Index columns) {
+    const Py_buffer& view = buffer.view;
+    return view.itemsize == size && view.shape[0] == matrices && view.shape[1] == rows &&
+           view.shape[2] == columns && (columns == 1 || view.strides[2] == size);
+  }
+
+  static Rows matrix(const Buffer& buffer, Index i) {
+    const Py_buffer& view = buffer.view;
+    return {static_cast<char*>(view.buf) + i * view.strides[0], view.strides[1]};
+  }
+};
+
+template <class... More>
+bool parse(PyObject* arguments, const char* format, Call& call, More... more) {
+  return PyArg_ParseTuple(arguments, format, &call.isa, &call.floats, &call.type, &call.codes,
+                          &call.scales, &call.block_rows, &call.block_columns, more...);
+}
+
+bool set_values(Decoding& format, const Buffer& values) {
+  if (values.view.len != sizeof format.values) return fail("expected 256 float32 values");
+  std::memcpy(format.values, values.view.buf, sizeof format.values);
+  return true;
+}
+
+PyObject* quantize(PyObject*, PyObject* arguments) {
+  Call call;
+  const char* table;
+  Py_ssize_t size;
+  float top, min_scale;
+  int ties_away, multiplies;
+  if (!parse(arguments, "iOiOO(nn)y#ffpp", call, &table, &size, &top, &min_scale, &ties_away,
+             &multiplies))
+    return nullptr;
+  if (size && (size != 1 << 16 || multiplies)) return fail("bad table of codes");
+  const Encoding how{size ? reinterpret_cast<const uint8_t*>(table) : nullptr, top, min_scale,
+                     bool(ties_away), bool(multiplies)};
+  if (!call.run(false, true, [&](const Kernels& k, const Job& job) { k.quantize(job, how); }))
+    return nullptr;
+  Py_RETURN_NONE;
+}
+
+PyObject* dequantize(PyObject*, PyObject* arguments) {
+  Call call;
+  Buffer values;
+  Decoding format{};
+  if (!parse(arguments, "iOiOO(nn)y*", call, &values.view) || !set_values(format, values) ||
+      !call.run(true, false, [&](const Kernels& k, const Job& job) { k.dequantize(job, format); }))
+    return nullptr;
+  Py_RETURN_NONE;
+}
+
+PyObject* measure(PyObject*, PyObject* arguments) {
+  Call call;
+  Buffer values;
+  Decoding format{};
+  Totals sum{};
+  if (!parse(arguments, "iOiOO(nn)y*(ff)", call, &values.view, &format.low, &format.high) ||
+      !set_values(format, values) ||
+      !call.run(false, false, [&](const Kernels& k, const Job& j) { k.measure(j, format, sum); }))
+    return nullptr;
+  float max_error;
+  std::memcpy(&max_error, &sum.max_error_bits, sizeof max_error);
+  return Py_BuildValue("dddLL", sum.signal, sum.noise, double(max_error), sum.saturated,
+                       sum.flushed);
+}
+
+PyMethodDef methods[] = {{"paths", paths, METH_NOARGS, nullptr},
+                         {"quantize", quantize, METH_VARARGS, nullptr},
+                         {"dequantize", dequantize, METH_VARARGS, nullptr},
+                         {"measure", measure, METH_VARARGS, nullptr},
+                         {}};
+PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_quant", nullptr, 0, methods, {}, {}, {}, {}};
+
+}  // namespace
+
+PyMODINIT_FUNC PyInit__quant() { return PyModuleDef_Init(&definition); }

@@ -1,0 +1,128 @@
+"""The 8-bit number formats. Each is a row of data, and one cast serves them all."""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from warpcli.arrays import Array, DType
+from warpcli.errors import unknown_name
+
+ROUND_MODES = ("rint", "round")
+"""A tie goes to the even code, or away from zero."""
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    decode: Callable[[int], float]
+    storage: str
+    """The array type that holds the codes."""
+    round_mode: str
+
+    @property
+    def dtype(self) -> DType:
+        return named_dtype(self.storage)
+
+    @cached_property
+    def values(self) -> Array:
+        """The value of each of the 256 codes."""
+        return np.array([self.decode(code) for code in range(256)], np.float32)
+
+    @cached_property
+    def largest(self) -> float:
+        return float(self._ladder(negative=False)[1][-1])
+
+    @cached_property
+    def limits(self) -> tuple[float, float]:
+        """Half a step past the lowest and the highest value: beyond these, a cast saturates."""
+        low, high = (self._ladder(negative)[1][-2:].tolist() for negative in (True, False))
+        return -(1.5 * low[1] - 0.5 * low[0]), 1.5 * high[1] - 0.5 * high[0]
+
+    def cast(self, x: Array, round_mode: str) -> Array:
+        """The uint8 code nearest to each float32. It saturates, and NaN gives 0."""
+        result = np.zeros(x.shape, np.uint8)
+        for negative in (False, True):
+            codes, sizes = self._ladder(negative)
+            side = (np.signbit(x) == negative) & ~np.isnan(x)
+            ties = (sizes[:-1] + sizes[1:]) / 2
+            tie_goes_up = codes[1:] % 2 == 0 if round_mode == "rint" else True
+            steps = np.where(tie_goes_up, ties, np.nextafter(ties, np.inf))
+            result[side] = codes[np.searchsorted(steps, np.abs(x[side]), side="right")]
+        return result
+
+    def _ladder(self, negative: bool) -> tuple[Array, Array]:
+        """The finite codes of one sign and their magnitudes, from zero up."""
+        codes = np.flatnonzero(np.isfinite(self.values) & (np.signbit(self.values) == negative))
+        if self.values[codes].all():  # there is no -0
+            codes = np.append(codes, 0)
+        codes = codes[np.argsort(np.abs(self.values[codes]))]
+        return codes, np.abs(self.values[codes])
+
+
+def _integer(code: int) -> float:
+    return code - 256 if code >= 128 else code
+
+
+def _minifloat(code: int, *, mantissa_bits: int, bias: int, infinity: int | None) -> float:
+    sign, code = (-1.0 if code >= 128 else 1.0), code % 128
+    if code == infinity:
+        return sign * math.inf
+    if code >= (infinity or 127):
+        return math.nan
+    exponent, mantissa = divmod(code, 2**mantissa_bits)
+    return sign * math.ldexp((exponent > 0) + mantissa / 2**mantissa_bits, max(exponent, 1) - bias)
+
+
+# After the sign bit comes a prefix, which says how many of the other bits are the exponent's.
+_HIFLOAT8_EXPONENT_BITS = {"11": 4, "10": 3, "01": 2, "001": 1, "0001": 0}
+
+
+def _hifloat8(code: int) -> float:
+    sign, bits = (-1.0 if code >= 128 else 1.0), f"{code % 128:07b}"
+    if code % 128 == 0x6F:
+        return sign * math.inf
+    if code % 128 == 0:
+        return math.nan if code else 0.0
+    for prefix, width in _HIFLOAT8_EXPONENT_BITS.items():
+        if bits.startswith(prefix):
+            field, mantissa = bits[len(prefix) :][:width], bits[len(prefix) + width :]
+            # The field is a sign, then the magnitude without its leading 1.
+            exponent = int(f"{'+-'[int(field[0])]}1{field[1:]}", 2) if field else 0
+            return sign * math.ldexp(1 + int(mantissa, 2) / 2 ** len(mantissa), exponent)
+    return sign * math.ldexp(1, int(bits, 2) - 23)
+
+
+_e4m3 = functools.partial(_minifloat, mantissa_bits=3, bias=7, infinity=None)
+_e5m2 = functools.partial(_minifloat, mantissa_bits=2, bias=15, infinity=0x7C)
+
+FORMATS = {
+    row.name: row
+    for row in (
+        Format("int8", _integer, "int8", "rint"),
+        Format("float8_e4m3fn", _e4m3, "float8_e4m3fn", "rint"),
+        Format("float8_e5m2", _e5m2, "float8_e5m2", "rint"),
+        Format("hifloat8", _hifloat8, "uint8", "round"),
+    )
+}
+
+
+def find_format(given: object) -> Format:
+    """From a name, `fp8` for e4m3, or a NumPy type."""
+    name = str(getattr(given, "__name__", given))
+    name = "float8_e4m3fn" if name == "fp8" else name
+    if name not in FORMATS:
+        raise unknown_name("dst_type", name, (*FORMATS, "fp8"))
+    return FORMATS[name]
+
+
+def named_dtype(name: str) -> DType:
+    """A type of NumPy's or of `ml_dtypes`."""
+    if name.startswith(("bfloat", "float8")):
+        import ml_dtypes
+
+        return np.dtype(getattr(ml_dtypes, name))
+    return np.dtype(name)

@@ -1,0 +1,44 @@
+"""What quantizing lost."""
+
+import math
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Quality:
+    """Totals over some values. Those of a tensor's pieces add up to the tensor's."""
+
+    count: int = 0
+    signal: float = 0.0
+    """The sum of the squares of the values."""
+    noise: float = 0.0
+    """The sum of the squares of the errors."""
+    max_error: float = 0.0
+    saturated: int = 0
+    """Values more than half a step beyond the format's range."""
+    flushed: int = 0
+    """Nonzero values that come back as zero."""
+
+    def __add__(self, other: "Quality") -> "Quality":
+        errors = (self.max_error, other.max_error)
+        return Quality(
+            self.count + other.count,
+            self.signal + other.signal,
+            self.noise + other.noise,
+            math.nan if any(map(math.isnan, errors)) else max(errors),
+            self.saturated + other.saturated,
+            self.flushed + other.flushed,
+        )
+
+    @property
+    def sqnr(self) -> float:
+        """In decibels: infinite if nothing was lost, and NaN if a value was not finite."""
+        if not math.isfinite(self.noise):
+            return math.nan
+        if self.noise == 0:
+            return math.inf
+        # Rounding hides the order of the sums, which differs between instruction sets.
+        return round(10 * math.log10(self.signal / self.noise), 4)
+
+    def share(self, values: int) -> float:
+        return values / max(self.count, 1)

@@ -1,0 +1,67 @@
+"""Which of a checkpoint's tensors are quantized, and why the others are kept."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from warpcli.arrays import DType
+from warpcli.errors import WarpError
+from warpcli.quant.settings import FLOAT_TYPES
+
+# Searched for in a name in lower case, with a dot added at both ends.
+_DEFAULT_SKIPS = {
+    "embedding": r"embed(?!\w*\.(layers?|blocks?)\.)|[._]emb\.|\.(wte|wpe)\.|\.shared\.weight\.",
+    "norm": r"norm[\d_]*[a-z]?\.[^.]*\.$|norm\.$|\.ln(_\w+|\d*)\.",
+    "bias": r"bias(\.weight)?\.$",
+    "router": r"\.router\.|[._]gate\.(wg\.)?weight\.",
+    "output head": r"\.(lm_head|classifier|score|proj_out)\.|^\.(output|head)\.weight\.",
+}
+
+
+@dataclass(frozen=True)
+class Selection:
+    """`exclude` adds to the default skips, `include` overrides those, and `exclude` wins."""
+
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+
+    def reason_to_keep(
+        self, name: str, shape: tuple[int, ...], dtype: DType, *, in_model: bool
+    ) -> str | None:
+        """None if the tensor is to be quantized. A model's loader wants only layers' weights."""
+        if any(_matches(name, glob) for glob in self.exclude):
+            return "excluded"
+        if dtype.name not in FLOAT_TYPES:
+            return "not float"
+        if len(shape) not in (2, 3):
+            return f"{len(shape)}-D"
+        if any(_matches(name, glob) for glob in self.include):
+            return None
+        dotted = f".{name.lower()}."
+        for reason, pattern in _DEFAULT_SKIPS.items():
+            if re.search(pattern, dotted):
+                return reason
+        if len(shape) == 3 and "conv" in dotted:
+            return "convolution"
+        if in_model and "expert" not in dotted and (len(shape) == 3 or ".weight." not in dotted):
+            return "not a linear layer"
+        return None
+
+    def check_used(self, names: Collection[str]) -> None:
+        for flag, globs in (("--include", self.include), ("--exclude", self.exclude)):
+            for glob in globs:
+                if any(_matches(name, glob) for name in names):
+                    continue
+                wider = f"*{glob.strip('*')}*"
+                if not names:
+                    advice = "It chooses among a checkpoint's tensors, and none was given."
+                elif any(fnmatchcase(name, wider) for name in names):
+                    advice = f"It must match a whole name: try {wider!r}."
+                else:
+                    advice = "List the names with --dry-run, leaving it out."
+                raise WarpError(f"{flag} {glob!r} matches no tensor. {advice}")
+
+
+def _matches(name: str, glob: str) -> bool:
+    return name == glob or fnmatchcase(name, glob)

@@ -1,0 +1,128 @@
+"""The operator's settings, and what each chip accepts."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+import numpy as np
+
+from warpcli.arrays import DType
+from warpcli.errors import UnsupportedError, WarpError, unknown_name
+from warpcli.quant.formats import FORMATS, ROUND_MODES, Format, find_format
+
+Block = tuple[int, int]
+
+DEFAULT_BLOCK = (1, 128)
+CHECKPOINT_BLOCK = (128, 128)
+FLOAT_TYPES = ("float32", "float16", "bfloat16", "float64")
+
+
+@dataclass(frozen=True)
+class Chip:
+    dst_types: tuple[str, ...]
+    input_types: tuple[str, ...]
+    block_rows: tuple[int, ...]
+    block_columns: tuple[int, ...]
+
+
+CHIPS = {
+    "950": Chip(tuple(FORMATS), FLOAT_TYPES, (1, 64, 128, 256, 512), (64, 128, 192, 256)),
+    "a2": Chip(("int8",), ("float16", "bfloat16"), (1,), (128,)),
+}
+_HIFLOAT8_MAXIMA = (15, 56, 224, 32768)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Checked settings, with every default filled in. `make_settings` makes them."""
+
+    dst_type: str
+    block: Block
+    round_mode: str
+    min_scale: float
+    dst_type_max: float
+    chip: str | None
+
+    @property
+    def format(self) -> Format:
+        return FORMATS[self.dst_type]
+
+    def check_input(self, name: object, shape: tuple[int, ...], dtype: DType) -> None:
+        if dtype.name not in FLOAT_TYPES:
+            raise WarpError(
+                f"{name} holds {dtype.name}, but only {', '.join(FLOAT_TYPES)} can be quantized. "
+                "If it is not quantized already, convert it to float32."
+            )
+        check_axes(name, shape)
+        if self.chip:
+            _require(self.chip, f"{name}'s type", dtype.name, CHIPS[self.chip].input_types)
+
+
+def make_settings(
+    dst_type: object = "int8",
+    block: object = DEFAULT_BLOCK,
+    round_mode: str | None = None,
+    min_scale: float = 0.0,
+    dst_type_max: float | None = None,
+    chip: str | None = None,
+) -> Settings:
+    number_format = find_format(dst_type)
+    largest = number_format.largest
+    round_mode = number_format.round_mode if round_mode is None else round_mode
+    dst_type_max = largest if dst_type_max is None else dst_type_max
+    if round_mode not in ROUND_MODES:
+        raise unknown_name("round_mode", round_mode, ROUND_MODES)
+    if not (isinstance(min_scale, Real) and 0 <= min_scale <= float(np.finfo(np.float32).max)):
+        raise WarpError(f"min_scale must be a finite float32 from 0 up, not {min_scale!r}.")
+    if not (isinstance(dst_type_max, Real) and 2**-150 < dst_type_max <= largest):
+        raise WarpError(
+            f"dst_type_max must be above 0 and at most {largest:g} for {number_format.name}, "
+            f"not {dst_type_max!r}. Leave it out to use the whole range."
+        )
+    settings = Settings(
+        number_format.name,
+        check_block(block),
+        round_mode,
+        float(min_scale),
+        float(dst_type_max),
+        None if chip is None else str(chip),
+    )
+    if settings.chip is not None:
+        _check_chip(settings.chip, settings)
+    return settings
+
+
+def check_block(block: object) -> Block:
+    match block:
+        case [Integral() as rows, Integral() as columns] if all(
+            0 < int(side) < 2**63 for side in (rows, columns)
+        ):
+            return int(rows), int(columns)
+    raise WarpError(f"block must be (rows, columns) in positive whole numbers, not {block!r}.")
+
+
+def check_axes(name: object, shape: tuple[int, ...]) -> None:
+    if len(shape) not in (2, 3):
+        raise WarpError(
+            f"{name} has shape {shape}, but blocks are cut from a 2-D matrix or a 3-D stack of "
+            "matrices. Reshape it."
+        )
+
+
+def _check_chip(name: str, settings: Settings) -> None:
+    if name not in CHIPS:
+        raise unknown_name("chip", name, CHIPS)
+    chip, own = CHIPS[name], settings.format
+    maxima = _HIFLOAT8_MAXIMA if own.name == "hifloat8" else (int(own.largest),)
+    _require(name, "dst_type", own.name, chip.dst_types)
+    _require(name, "a block's rows", settings.block[0], chip.block_rows)
+    _require(name, "a block's columns", settings.block[1], chip.block_columns)
+    _require(name, f"{own.name}'s round_mode", settings.round_mode, (own.round_mode,))
+    _require(name, f"{own.name}'s dst_type_max", settings.dst_type_max, maxima)
+
+
+def _require(chip: str, what: str, given: object, allowed: tuple[object, ...]) -> None:
+    if given not in allowed:
+        raise UnsupportedError(
+            f"on chip {chip}, {what} must be {' or '.join(map(str, allowed))}, not {given}. "
+            "Name no chip to get the 950's arithmetic without a device's limits."
+        )

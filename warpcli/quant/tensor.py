@@ -1,0 +1,101 @@
+"""Quantizing and dequantizing a tensor in memory, on several threads."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from warpcli.arrays import Array, DType
+from warpcli.errors import Notice, WarpError
+from warpcli.quant import kernels
+from warpcli.quant.formats import Format
+from warpcli.quant.pieces import Piece, cut, scale_shape
+from warpcli.quant.quality import Quality
+from warpcli.quant.settings import Block, Settings, check_axes
+from warpcli.threads import parallel_map
+
+
+@dataclass(frozen=True, eq=False)
+class BlockQuantized:
+    """Codes, scales and the settings that made them. It unpacks as `y, scale`."""
+
+    y: Array
+    scale: Array
+    settings: Settings
+
+    def __iter__(self) -> Iterator[Array]:
+        return iter((self.y, self.scale))
+
+
+def quantize_tensor(x: Array, settings: Settings, threads: int) -> BlockQuantized:
+    codes = np.empty(x.shape, np.uint8)
+    scale = np.empty(scale_shape(x.shape, settings.block), np.float32)
+    parallel_map(
+        lambda piece: kernels.quantize(*_parts(piece, x, codes, scale), settings),
+        list(cut(x.shape, settings.block)),
+        threads,
+    )
+    return BlockQuantized(codes.view(settings.format.dtype), scale, settings)
+
+
+def dequantize_tensor(
+    y: Array, scale: Array, number_format: Format, block: Block, dtype: DType, threads: int
+) -> Array:
+    out, codes = np.empty(y.shape, dtype), y.view(np.uint8)
+    with np.errstate(over="ignore"):
+        scale = scale.astype(np.float32, copy=False)
+    parallel_map(
+        lambda piece: kernels.dequantize(*_parts(piece, out, codes, scale), number_format, block),
+        list(cut(y.shape, block)),
+        threads,
+    )
+    return out
+
+
+def measure_tensor(x: Array, quantized: BlockQuantized, threads: int) -> Quality:
+    codes, scale, settings = quantized.y.view(np.uint8), quantized.scale, quantized.settings
+    parts = parallel_map(
+        lambda piece: kernels.measure(
+            *_parts(piece, x, codes, scale), settings.format, settings.block
+        ),
+        list(cut(x.shape, settings.block)),
+        threads,
+    )
+    return sum(parts, Quality())
+
+
+def _parts(piece: Piece, x: Array, codes: Array, scale: Array) -> tuple[Array, Array, Array]:
+    if x.ndim == 2:
+        x, codes, scale = x[None], codes[None], scale[None]
+    return x[piece.values.region], codes[piece.values.region], scale[piece.scales.region]
+
+
+def check_scales(
+    name: object, shape: tuple[int, ...], scales: tuple[int, ...], block: Block
+) -> None:
+    check_axes(name, shape)
+    if scales != scale_shape(shape, block):
+        raise WarpError(
+            f"{name} has shape {shape}, whose blocks of {block[0]}x{block[1]} need scales of "
+            f"shape {scale_shape(shape, block)}, not {scales}. Check the block size."
+        )
+
+
+def non_finite_blocks(scale: Array) -> tuple[int, int]:
+    """How many scales are not finite, and the flat index of the first."""
+    bad = ~np.isfinite(scale)
+    count = int(np.count_nonzero(bad))
+    return count, int(bad.argmax()) if count else 0
+
+
+def non_finite_notices(
+    name: object, count: int, first: int, scales: tuple[int, ...]
+) -> tuple[Notice, ...]:
+    if not count:
+        return ()
+    index = [int(number) for number in np.unravel_index(first, scales)]
+    text = (
+        f"{name}: NaN or infinity in {{count}} of its blocks, the first being block {index}. "
+        "Such a block gets a non-finite scale and zeros, and dequantizes to NaN."
+    )
+    return (Notice("non-finite-block", text, count),)
