@@ -1,0 +1,184 @@
+"""Writes the sample pictures, fields and tensor, and the pictures of the docs.
+
+Run it from the project's folder: python samples/make_samples.py
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+import warpcli
+from warpcli.arrays import Array
+
+SAMPLES = Path(__file__).parent
+IMAGES = SAMPLES.parent / "docs" / "images"
+WIDTH, HEIGHT = 320, 240
+FRAMES = 3
+SUN = np.array([-0.62, 0.6, -0.5]) / np.linalg.norm([-0.62, 0.6, -0.5])
+
+CAMERA = """\
+%YAML:1.0
+---
+image_width: 320
+image_height: 240
+camera_matrix: !!opencv-matrix
+   rows: 3
+   cols: 3
+   dt: d
+   data: [ 250., 0., 161.5, 0., 250., 118.5, 0., 0., 1. ]
+distortion_coefficients: !!opencv-matrix
+   rows: 5
+   cols: 1
+   dt: d
+   data: [ -0.28, 0.09, 0.001, -0.0005, 0. ]
+"""
+
+
+def balls(frame: int) -> list[tuple[Array, float, Array]]:
+    """The centre, radius and colour of each ball. Two of them roll."""
+    rows = (
+        (0.0, 5.0, 1.0, (0.9, 0.07, 0.05)),
+        (-1.4 + 0.06 * frame, 4.0 - 0.12 * frame, 0.54, (0.02, 0.42, 0.85)),
+        (1.38 - 0.12 * frame, 3.7, 0.44, (1.0, 0.62, 0.02)),
+        (2.7, 7.4, 0.8, (0.05, 0.6, 0.3)),
+    )
+    return [(np.array([x, radius, z]), radius, np.array(colour)) for x, z, radius, colour in rows]
+
+
+def distance_to(centre: Array, radius: float, origin: Array, ray: Array) -> Array:
+    along = ((centre - origin) * ray).sum(-1)
+    gap = radius**2 - ((centre - origin) ** 2).sum(-1) + along**2
+    hit = along - np.sqrt(np.maximum(gap, 0))
+    return np.where((gap > 0) & (hit > 1e-4), hit, np.inf)
+
+
+def sky(ray: Array) -> Array:
+    stops = [0, 0.06, 0.2, 0.7]
+    shades = [(1.0, 0.72, 0.42), (0.95, 0.55, 0.45), (0.26, 0.4, 0.8), (0.05, 0.13, 0.45)]
+    return np.stack([np.interp(ray[:, 1], stops, s) for s in zip(*shades, strict=True)], -1)
+
+
+def trace(origin: Array, ray: Array, frame: int, bounces: int = 2) -> Array:
+    """The light that comes along each ray: glossy balls on a chequered floor at sunrise."""
+    scene = balls(frame)
+    to_floor = np.where(ray[:, 1] < -1e-6, -origin[:, 1] / np.minimum(ray[:, 1], -1e-6), np.inf)
+    distances = np.stack([to_floor, *(distance_to(c, r, origin, ray) for c, r, _ in scene)])
+    light = sky(ray)
+    hits = np.isfinite(distances.min(0))
+    which, distance, ray = distances.argmin(0)[hits], distances.min(0)[hits, None], ray[hits]
+    point = origin[hits] + distance * ray
+
+    dark = (np.floor(point[:, 0] * 1.3 + 0.5) + np.floor(point[:, 2] * 1.3)) % 2 == 1
+    colour = np.where(dark[:, None], (0.02, 0.04, 0.09), (0.95, 0.88, 0.76))
+    normal = np.tile([0.0, 1.0, 0.0], (len(point), 1))
+    for index, (centre, radius, paint) in enumerate(scene, 1):
+        normal[which == index] = (point[which == index] - centre) / radius
+        colour[which == index] = paint
+    lit = np.all([np.isinf(distance_to(c, r, point, SUN)) for c, r, _ in scene], axis=0)
+    facing = -(ray * normal).sum(-1, keepdims=True)
+    mirrored = ray + 2 * facing * normal
+    shade = colour * ((0.2, 0.22, 0.32) + 1.05 * (np.maximum(normal @ SUN, 0) * lit)[:, None])
+    if bounces:
+        gloss = np.where(which[:, None] > 0, 0.13, 0.06) + 0.5 * (1 - facing) ** 5
+        shade += gloss * (trace(point + 1e-3 * normal, mirrored, frame, bounces - 1) - shade)
+    shade += (np.maximum(mirrored @ SUN, 0) ** 90 * lit * (which > 0))[:, None]
+    haze = 1 - np.exp(-((distance / 34) ** 2))
+    light[hits] = shade + haze * (sky(np.zeros((1, 3))) - shade)
+    return light
+
+
+def render(frame: int, rays: int = 3) -> Array:
+    y, x = (np.mgrid[: HEIGHT * rays, : WIDTH * rays] + 0.5) / rays
+    ray = np.stack([x - WIDTH / 2, HEIGHT / 2 - y - 50, np.full_like(x, 300)], -1).reshape(-1, 3)
+    ray /= np.linalg.norm(ray, axis=-1, keepdims=True)
+    light = trace(np.broadcast_to([0.04 * frame, 1.75, 0.0], ray.shape), ray, frame)
+    light = np.clip(light, 0, 1).reshape(HEIGHT, rays, WIDTH, rays, 3).mean((1, 3))
+    return np.asarray(np.rint(255 * light ** (1 / 2.2)), np.uint8)
+
+
+def chart(rays: int = 4) -> Image.Image:
+    """A test card: a grid, colour bars, a grey ramp, a Siemens star and a zone plate."""
+    y, x = (np.mgrid[: HEIGHT * rays, : WIDTH * rays] + 0.5) / rays
+    card = np.where(((x + 0.5) % 20 < 1) | ((y + 0.5) % 20 < 1), 225.0, 0)[..., None]
+    card = np.maximum(card, (34, 44, 66))
+    middle = (x > 40) & (x < 280)
+    bars = np.array([[int(bit) for bit in f"{n:03b}"] for n in (7, 6, 3, 2, 5, 4, 1, 0)]) * 215 + 20
+    top, bottom = middle & (y > 20) & (y < 60), middle & (y > 180) & (y < 200)
+    card[top] = bars[((x[top] - 40) // 30).astype(int)]
+    card[bottom] = ((x[bottom] - 40) // 20 * 255 / 11)[:, None]
+    star, rings = (x - 95) + 1j * (y - 120), (x - 225) + 1j * (y - 120)
+    spokes = np.where(np.sin(18 * np.angle(star)) > 0, 250, 10)
+    card[abs(star) < 52] = spokes[abs(star) < 52, None]
+    card[abs(rings) < 52] = 130 + 120 * np.cos(abs(rings[abs(rings) < 52, None]) ** 2 / 52)
+    picture = Image.fromarray(card.astype(np.uint8))
+    draw, font = ImageDraw.Draw(picture), ImageFont.load_default(17 * rays)
+    draw.rectangle([rays * side for side in (101, 205, 219, 235)], (34, 44, 66))
+    draw.text((160 * rays, 219 * rays), "warpcli", (255, 200, 70), font, "mm")
+    return picture.reduce(rays)
+
+
+def swirl() -> Array:
+    """A flow that turns the middle of the picture, and fades to nothing before the edges."""
+    y, x = np.mgrid[:HEIGHT, :WIDTH]
+    place = (x - (WIDTH - 1) / 2) + 1j * (y - (HEIGHT - 1) / 2)
+    nearness = np.maximum(1 - (abs(place) / 119) ** 2, 0)
+    offset = place * (np.exp(2.2j * nearness**3) - 1)
+    return np.stack([offset.real, offset.imag], -1).astype(np.float32) + 0
+
+
+def features(picture: Array) -> Array:
+    """What a network's first layer might give: 16 oriented filters, at 48x32."""
+    small = np.asarray(Image.fromarray(picture).resize((52, 36), Image.Resampling.BOX)) / 255
+    patches = np.lib.stride_tricks.sliding_window_view(small - small.mean(), (5, 5), (0, 1))
+    y, x = np.mgrid[-2:3, -2:3]
+    maps = []
+    for index in range(16):
+        angle = np.pi * (index % 8) / 8
+        wave = np.cos(1.2 * (x * np.cos(angle) + y * np.sin(angle)) + np.pi / 2 * (index // 8))
+        maps.append((patches[:, :, index % 3] * wave * np.exp(-(x**2 + y**2) / 4)).sum((2, 3)))
+    return np.array([maps], np.float32)
+
+
+def birds_eye_grid() -> Array:
+    """A 24x24 patch of the floor as the camera sees it. Its near corners are out of view."""
+    depth, side = np.meshgrid(np.linspace(9, 3, 24), np.linspace(-2.4, 2.4, 24), indexing="ij")
+    x, y = 300 * side / depth, 300 * 1.75 / depth - 50
+    return np.stack([2 * x / WIDTH, 2 * y / HEIGHT], -1)[None].astype(np.float32)
+
+
+def before_and_after() -> Image.Image:
+    before = render(0)
+    picture = Image.new("RGBA", (2 * WIDTH + 56, HEIGHT))
+    picture.paste(Image.fromarray(before))
+    picture.paste(Image.fromarray(warpcli.warp(before, flow=swirl())), (WIDTH + 56, 0))
+    arrow = Image.new("RGBA", (160, 160), (130, 140, 155, 0))
+    outline = [(10, 66), (85, 66), (85, 30), (150, 80), (85, 130), (85, 94), (10, 94)]
+    ImageDraw.Draw(arrow).polygon(outline, (130, 140, 155, 255))
+    picture.paste(arrow.reduce(4), (WIDTH + 8, HEIGHT // 2 - 20))
+    return picture
+
+
+def run(*arguments: object) -> None:
+    command = [sys.executable, "-m", "warpcli", *map(str, arguments), "--overwrite", "-q"]
+    subprocess.run(command, check=True)
+
+
+def main() -> None:
+    (SAMPLES / "frames").mkdir(exist_ok=True)
+    frames = [render(frame) for frame in range(FRAMES)]
+    for index, frame in enumerate(frames):
+        Image.fromarray(frame).save(SAMPLES / "frames" / f"frame_{index}.png", optimize=True)
+    chart().save(SAMPLES / "chart.png", optimize=True)
+    header = b"PIEH" + np.array([WIDTH, HEIGHT], "<i4").tobytes()
+    (SAMPLES / "swirl.flo").write_bytes(header + swirl().astype("<f4").tobytes())
+    np.save(SAMPLES / "features.npy", features(frames[0]))
+    np.save(SAMPLES / "features_grid.npy", birds_eye_grid())
+    (SAMPLES / "camera.yml").write_text(CAMERA)
+    before_and_after().save(IMAGES / "before-after.png", optimize=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,110 @@
+"""Fields whose values are computed when asked for, so that a field of any size can be written."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from warpcli.arrays import Array, Box, DType
+from warpcli.fields.convert import convert_axis
+from warpcli.fields.field import Field, Kind, Size
+from warpcli.threads import parallel_map
+
+STRIP_POINTS = 2**15
+"""So many float64 temporaries stay in the cache."""
+
+Planes = tuple[Array, Array]
+"""x and y, which broadcast against each other."""
+
+
+def strips(box: Box, points: int = STRIP_POINTS) -> Iterator[Box]:
+    """Pieces of one image each and at most `points` pixels, that cover a box."""
+    columns = max(min(box.shape[2], points), 1)
+    rows = points // columns
+    for n in range(box.n.start, box.n.stop):
+        for y in range(box.y.start, box.y.stop, rows):
+            for x in range(box.x.start, box.x.stop, columns):
+                bottom, right = min(y + rows, box.y.stop), min(x + columns, box.x.stop)
+                yield Box(slice(n, n + 1), slice(y, bottom), slice(x, right))
+
+
+def within(part: Box, box: Box) -> Box:
+    """Where `part` lies in an array that holds just `box`."""
+    pairs = zip(part, box, strict=True)
+    return Box(*(slice(a.start - b.start, a.stop - b.start) for a, b in pairs))
+
+
+def pixels(box: Box) -> Planes:
+    """The box's own x as a row and y as a column."""
+    x, y = (np.arange(axis.start, axis.stop, dtype=np.float64) for axis in (box.x, box.y))
+    return x, y[:, None]
+
+
+@dataclass(frozen=True)
+class Computed:
+    """The values of a field. `compute` gives those of a strip of one image."""
+
+    shape: tuple[int, ...]
+    compute: Callable[[Box], Planes]
+    dtype: DType = np.dtype(np.float64)  # noqa: RUF009 (a dtype is immutable)
+    threads: int = 1
+
+    def __getitem__(self, region: tuple[slice, ...], /) -> Array:
+        ends = (part.indices(size) for part, size in zip(region[:3], self.shape, strict=False))
+        box = Box(*(slice(start, stop) for start, stop, _ in ends))
+        values = np.empty((*box.shape, 2), self.dtype)
+
+        @np.errstate(all="ignore")
+        def fill(strip: Box) -> None:
+            target = values[within(strip, box)]
+            target[..., 0], target[..., 1] = self.compute(strip)
+
+        parallel_map(fill, list(strips(box)), self.threads)
+        return values[(..., *region[3:])]
+
+
+def planes_as(field: Field, to: Kind, strip: Box, source_size: Size, align_corners: bool) -> Planes:
+    """A strip of one of a field's images, as another kind and in float64."""
+    if isinstance(field.values, Computed) and field.values.dtype == np.float64:
+        x, y = field.values.compute(strip)
+    else:
+        x, y = np.moveaxis(field.values[strip.region][0], -1, 0)
+    (columns, rows), (height, width) = pixels(strip), source_size
+    return (
+        convert_axis(x, field.kind, to, columns, width, align_corners),
+        convert_axis(y, field.kind, to, rows, height, align_corners),
+    )
+
+
+def converted(
+    field: Field,
+    to: Kind,
+    source_size: Size,
+    align_corners: bool,
+    dtype: type[np.floating] = np.float64,
+    threads: int = 1,
+) -> Field:
+    """The same positions as another kind, computed in float64 and rounded once to `dtype`.
+
+    A grid is read by the convention that it records, and `align_corners` is the result's.
+    """
+    recorded = align_corners if field.align_corners is None else field.align_corners
+
+    def compute(strip: Box) -> Planes:
+        if field.kind == to == "grid" and recorded != align_corners:
+            x, y = planes_as(field, "map", strip, source_size, recorded)
+            return (
+                convert_axis(x, "map", to, x, source_size[1], align_corners),
+                convert_axis(y, "map", to, y, source_size[0], align_corners),
+            )
+        aligned = recorded if field.kind == "grid" else align_corners
+        return planes_as(field, to, strip, source_size, aligned)
+
+    return replace(
+        field,
+        kind=to,
+        values=Computed(field.values.shape, compute, np.dtype(dtype), threads),
+        align_corners=align_corners if to == "grid" else None,
+        shift=None,
+        half_bits=0,
+    )
