@@ -9,10 +9,6 @@ from warpcli.arrays import Array
 from warpcli.files.raster import Meta, Raster, Region, WriteOptions
 from warpcli.files.raw import read_stored, write_stored
 
-UNKNOWN = 1e10
-"""What writers store for a pixel with no flow."""
-LARGEST_KNOWN = 1e9
-
 _HEADER = struct.Struct("<4sii")
 
 

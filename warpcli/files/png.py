@@ -10,11 +10,10 @@ import imagecodecs
 import numpy as np
 
 from warpcli.arrays import Array
-from warpcli.errors import Notice
 from warpcli.files import png_pixels
 from warpcli.files.depth import pack_bits, reduce_depth
 from warpcli.files.exif import per_inch, read_exif
-from warpcli.files.raster import Meta, Raster, WriteOptions
+from warpcli.files.raster import FIRST_FRAME_ONLY, Meta, Raster, WriteOptions
 from warpcli.limits import MAX_EXPANSION, MAX_HEADER_BYTES
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -86,7 +85,7 @@ class Reader(Raster):
             png_colour_chunks=tuple((k, found[k]) for k in _COLOUR_CHUNKS if k in found),
         )
         if b"acTL" in found:
-            self.notices = (Notice("first-frame", "only an animation's first frame is read."),)
+            self.notices = (FIRST_FRAME_ONLY,)
         self._describe_image(
             (height, width, channels),
             np.uint16 if bits == 16 else np.uint8,

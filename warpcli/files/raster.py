@@ -15,6 +15,8 @@ from warpcli.limits import MAX_PIXELS, check_pixels
 
 Region = tuple[slice, ...]
 
+FIRST_FRAME_ONLY = Notice("first-frame", "only an animation's first frame is read.")
+
 
 @dataclass(frozen=True, eq=False)
 class Meta:
@@ -61,6 +63,7 @@ class WriteOptions:
     quality: int | None = None
     compression: str | None = None
     threads: int = 1
+    suffix: str = ""
 
 
 def tile_boxes(shape: tuple[int, ...], tile: tuple[int, int, int]) -> list[Box]:
@@ -143,6 +146,8 @@ class Raster:
 
     def read(self, threads: int = 1) -> Array:
         """All the values, upright and in native byte order."""
+        if self._whole is not None:
+            return self._whole
         self._check_size(self.shape)
         with parsing(self.name, self.format):
             values = self._decode(threads)
@@ -194,6 +199,20 @@ class Raster:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class ArrayRaster(Raster):
+    """Values that had to be decoded to learn their shape."""
+
+    def __init__(self, source: Source, format: str, values: Array) -> None:
+        self.shape, self.dtype, self.values = values.shape, values.dtype, values
+        super().__init__(source, format, max(values.size, 1))
+
+    def _open(self) -> None:
+        pass
+
+    def _decode(self, threads: int) -> Array:
+        return self.values
 
 
 def _upright(values: Array, orientation: int, y: int) -> Array:

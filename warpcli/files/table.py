@@ -13,7 +13,7 @@ from warpcli.arrays import Array, Box, resolve_layout, to_nhwc
 from warpcli.errors import Notice, WarpError
 from warpcli.files.atomic import atomic_write
 from warpcli.files.fitting import check_fit, fit_image, fit_meta
-from warpcli.files.formats import FORMATS, output_format, recognise, unrecognised
+from warpcli.files.formats import FORMATS, output_format, recognise, suffix_of, unrecognised
 from warpcli.files.raster import Meta, Raster, WriteOptions
 from warpcli.files.source import Source, open_source
 from warpcli.limits import MAX_BYTES_PER_PIXEL, MAX_PIXELS
@@ -83,7 +83,7 @@ def write_raster(
     """Write atomically, or to an open file. The bytes do not depend on `threads`."""
     name = path if isinstance(path, Path) else "the output"
     row, meta = output_format(name, format), meta or Meta()
-    options = WriteOptions(quality, compression, threads)
+    options = WriteOptions(quality, compression, threads, suffix_of(name))
     notices = check_fit(name, row, array.shape, array.dtype, layout, meta, options)
     if row.dtypes:
         array, meta = fit_image(row, to_nhwc(array, resolve_layout(array.shape, layout)), meta)

@@ -3,6 +3,7 @@
 import itertools
 import logging
 import math
+import re
 import threading
 from collections import OrderedDict
 from dataclasses import replace
@@ -11,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 import tifffile
 
-from warpcli.arrays import Array
+from warpcli.arrays import Array, resolve_layout
 from warpcli.errors import Notice, WarpError
 from warpcli.files.exif import per_inch
 from warpcli.files.raster import Meta, Raster, Region
@@ -125,9 +126,17 @@ class Reader(Raster):
         self.streamable = self.orientation == 1
         if not _is_plain(page):
             self.chunk = _chunk_size(page)
-        if page.is_shaped and channels == 1 and width <= 4 < len(self.pages):
-            # What tifffile.imwrite makes of [H, W, 2]: a page for each row.
-            self.shape, self.layout, self.streamable = self.shape[:3], "hwc", False
+        if channels == 1 and len(self.pages) > 1 and self.orientation == 1:
+            self._restore_tensor(page.shaped_description or "")
+
+    def _restore_tensor(self, description: str) -> None:
+        """`tifffile.imwrite` cuts a tensor's last two axes into pages, and notes its shape."""
+        noted = re.search(r'"shape": \[([\d, ]{1,80})\]', description)
+        shape = tuple(map(int, re.findall(r"\d+", noted[1]))) if noted else ()
+        if math.prod(shape) != math.prod(self.shape) or shape[-2:] != self.shape[1:3]:
+            return
+        if len(shape) == 4 or (len(shape) == 3 and shape[2] <= 4 < shape[0]):
+            self.shape, self.layout, self.streamable = shape, resolve_layout(shape), False
 
     def _unsupported(self, what: str) -> WarpError:
         return WarpError(f"{self.name}: holds {what}. Export it as a grey, RGB or CMYK TIFF.")

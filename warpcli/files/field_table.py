@@ -1,0 +1,257 @@
+"""Read flows, grids, maps and ST-maps from every format. `field_writer` writes them."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from warpcli.arrays import Array, is_float, nhwc_shape
+from warpcli.errors import Notice, WarpError, unknown_name
+from warpcli.fields.field import Field, Size, field_from_array, field_layout
+from warpcli.files import field_codes as codes
+from warpcli.files.field_values import FieldValues, Part
+from warpcli.files.field_writer import FIELD_FORMATS, FIELD_SUFFIXES, NPZ_VERSION, write_field
+from warpcli.files.formats import recognise, unrecognised
+from warpcli.files.raster import ArrayRaster, Raster
+from warpcli.files.source import Source, open_source, parsing
+from warpcli.files.table import raster_of
+from warpcli.limits import MAX_PIXELS
+
+__all__ = ["FIELD_FORMATS", "FIELD_SUFFIXES", "StoredKind", "read_field", "write_field"]
+
+StoredKind: TypeAlias = Literal["flow", "grid", "map", "stmap"]
+Decoder: TypeAlias = Callable[..., Array]
+
+_MARKS_UNKNOWN = (codes.decode_flo, codes.decode_kitti, codes.decode_vkitti, codes.decode_pgm_pair)
+
+
+def read_field(
+    source: str | Path,
+    kind: StoredKind,
+    *,
+    map2: str | Path | None = None,
+    format: str | None = None,
+    size: Size | None = None,
+    shift: int | None = None,
+    max_pixels: int = MAX_PIXELS,
+    lazy: bool = False,
+) -> Field:
+    """A field from a path or `FILE:NAME`. An ST-map comes back as a grid that is not aligned.
+
+    With `lazy`, a format that can be read by region stays open, and `values` is not an array.
+    """
+    if format is not None and format not in FIELD_FORMATS:
+        raise unknown_name("--field-format", format, FIELD_FORMATS)
+    with ExitStack() as stack:
+        first = stack.enter_context(open_source(source))
+        second = None if map2 is None else stack.enter_context(open_source(map2))
+        row = recognise(first)
+        if format in ("board", "nash") or shift is not None:
+            return _quantized(source, kind, format, size, shift, max_pixels)
+        rasters = _rasters(first, max_pixels, alone=second is None)
+        if second is not None:
+            rasters += _rasters(second, max_pixels, alone=False)
+        recorded = _recorded(rasters[0], kind) if row and row.name == "npz" else {}
+        if recorded is None:
+            return _quantized(source, kind, format, size, shift, max_pixels)
+        parts, decode = _pair(rasters, kind) if rasters[1:] else _single(rasters[0], kind, format)
+        values = FieldValues(parts, decode)
+        if 0 in values.shape:
+            raise WarpError(
+                f"{first.name}: has the empty shape {rasters[0].shape}. Export it again."
+            )
+        if size is not None and size != values.shape[1:3]:
+            raise WarpError(
+                f"{first.name}: is {values.shape[2]}x{values.shape[1]}. Drop --field-size, which "
+                "is for headerless files."
+            )
+        field = Field(
+            "grid" if kind == "stmap" else kind,
+            values,
+            align_corners=False if kind == "stmap" else None,
+            sparse=getattr(decode, "func", decode) in _MARKS_UNKNOWN or rasters[0].format == "flo5",
+            half_bits=field_from_array("map", np.zeros((1, 1, 2), rasters[0].dtype)).half_bits,
+            notices=tuple(notice for raster in rasters for notice in raster.notices),
+        )
+        if lazy and values.streamable:
+            stack.pop_all()
+        else:
+            array = values.read()
+            field = replace(
+                field, values=array, sparse=field.sparse and bool(np.isnan(array.min()))
+            )
+        return replace(field, **recorded)
+
+
+def _quantized(
+    source: str | Path,
+    kind: StoredKind,
+    format: str | None,
+    size: Size | None,
+    shift: int | None,
+    max_pixels: int,
+) -> Field:
+    from warpcli.files.quantized_grid import read_quantized_field
+
+    return read_quantized_field(
+        source, kind, format=format, size=size, shift=shift, max_pixels=max_pixels
+    )
+
+
+def _rasters(source: Source, max_pixels: int, *, alone: bool) -> list[Raster]:
+    """The file's array. OpenCV's FileStorage, given alone, may hold both maps."""
+    if recognise(source):
+        return [raster_of(source, max_pixels=max_pixels, ignore_exif=True)]
+    from warpcli.files import filestorage
+
+    if filestorage.is_filestorage(source):
+        return filestorage.open_maps(source, max_pixels, pair=alone)
+    raise unrecognised(
+        source, "For a board's raw int16 grid, give --field-size WxH and --field-shift N."
+    )
+
+
+def _recorded(raster: Raster, kind: StoredKind) -> dict[str, Any] | None:
+    """What an `.npz` of ours records, as arguments of `Field`. None for a quantized grid."""
+    from warpcli.files.npz import Archive
+
+    archive = Archive(raster.source)
+    if raster.meta.tensor_name != "values" or not ("kind" in archive and "version" in archive):
+        return {}
+    stored = archive.setting("kind")
+    if stored in ("offsets", "nash"):
+        return None
+    archive.check_version(NPZ_VERSION)
+    with parsing(raster.name, "field"):
+        if stored not in ("flow", "grid", "map", "stmap"):
+            raise ValueError(f"its kind is {stored!r}")
+        if stored != kind:
+            raise _wrong_kind(raster, f"a {stored}", str(stored))
+        recorded: dict[str, Any] = {"sparse": archive.setting("sparse") is True}
+        if kind == "grid" and "align_corners" in archive:
+            recorded["align_corners"] = bool(archive.setting("align_corners"))
+        match archive.setting("source_height"), archive.setting("source_width"):
+            case int(height), int(width) if min(height, width) > 0:
+                recorded["source_size"] = (height, width)
+            case None, None:
+                pass
+            case other:
+                raise ValueError(f"its source size is {other}")
+    return recorded
+
+
+def _wrong_kind(raster: Raster, what: str, kind: str) -> WarpError:
+    return WarpError(f"{raster.name}: holds {what}. Pass it with --{kind}.")
+
+
+def _single(raster: Raster, kind: StoredKind, format: str | None) -> tuple[list[Part], Decoder]:
+    if raster.format in ("flo", "flo5") and kind != "flow":
+        raise _wrong_kind(raster, "a flow", "flow")
+    part = _part(raster, kind)
+    _, height, width, channels = nhwc_shape(part[0].shape, part[1])
+    coded = raster.dtype == np.uint16 and channels in (3, 4)
+    if format in ("kitti", "vkitti") and not coded:
+        raise WarpError(f"{raster.name}: is not 16-bit RGB, as {format} is. Drop --field-format.")
+    if format == "opencv-fixed" and raster.dtype != np.int16:
+        raise WarpError(f"{raster.name}: is not int16, as {format} is. Drop --field-format.")
+    if format is not None and kind != (implied := "map" if format == "opencv-fixed" else "flow"):
+        raise _wrong_kind(raster, f"a {implied} in the format {format}", implied)
+    if raster.dtype == np.int16 and format is None:
+        raise WarpError(
+            f"{raster.name}: holds int16, which could be read several ways. For a board's offsets "
+            "give --field-shift N (0 for whole pixels); for Nash's grid, --field-format nash; for "
+            "OpenCV's fixed point, --map2 TABLE or --field-format opencv-fixed."
+        )
+    if kind == "stmap":
+        if not (is_float(raster.dtype) or raster.dtype == np.uint16):
+            raise WarpError(f"{raster.name}: holds {raster.dtype}. An ST-map is float or 16-bit.")
+        white = 1 if is_float(raster.dtype) else raster.meta.maxval or 65535
+        return [part], partial(codes.decode_stmap, white)
+    if coded and kind != "flow":
+        raise WarpError(
+            f"{raster.name}: is 16-bit RGB, which is no {kind}. Pass a KITTI flow with --flow, "
+            "and an ST-map with --stmap."
+        )
+    if format == "vkitti":
+        return [part], partial(codes.decode_vkitti, (height, width))
+    if coded:
+        return [part], codes.decode_kitti if format else _kitti_unless_told(raster)
+    return [part], codes.decode_flo if raster.format == "flo" else codes.decode_plain
+
+
+def _kitti_unless_told(raster: Raster) -> Decoder:
+    if not raster.streamable and raster[:, :][..., 2].max() > 1:
+        text = (
+            "a 16-bit flow's blue channel holds more than KITTI's 0 and 1. It is read as KITTI's: "
+            "settle it with --field-format kitti or --field-format vkitti."
+        )
+        raster.notices += (Notice("assumed-kitti", text),)
+    return codes.decode_kitti
+
+
+def _part(raster: Raster, kind: StoredKind) -> Part:
+    """The layout of a file that holds both x and y."""
+    shape = raster.shape
+    if len(shape) == 2 or (raster.is_image and shape[-1] == 1 and shape[0] != 2):
+        raise WarpError(
+            f"{raster.name}: has one channel, and a field has x and y. If it is the x of a pair, "
+            "name the y with --map2."
+        )
+    if raster.is_image and raster.dtype.itemsize == 1:
+        raise WarpError(
+            f"{raster.name}: is an 8-bit picture, not a field: colours that show a flow have lost "
+            "its scale and precision. Pass the .flo, 16-bit PNG or array that it was drawn from."
+        )
+    if raster.is_image and shape[-1] == 1:  # x and y as two pages
+        return ArrayRaster(raster.source, raster.format, raster.read()[..., 0]), "chw"
+    if raster.is_image:
+        return raster, raster.layout
+    if kind == "stmap" and len(shape) == 3 and shape[2] in (3, 4) and shape[0] != 2:
+        return raster, "hwc"
+    try:
+        return raster, field_layout(shape)
+    except WarpError as error:
+        raise WarpError(f"{raster.name}: {error}") from None
+
+
+def _pair(rasters: list[Raster], kind: StoredKind) -> tuple[list[Part], Decoder]:
+    first, second = rasters[:2]
+    fixed = first.dtype == np.int16 and len(first.shape) == 3 and first.shape[2] == 2
+    parts = [(first, "hwc") if fixed else _plane(first), _plane(second)]
+    sizes = [nhwc_shape(raster.shape, layout)[:3] for raster, layout in parts]
+    if sizes[0] != sizes[1]:
+        raise WarpError(
+            f"{first.name}: has shape {first.shape}, but the second map, {second.name}, has "
+            f"{second.shape}. Name two maps of one size."
+        )
+    if kind == "stmap" or (kind != "map" and (fixed or first.format == "pnm")):
+        raise _wrong_kind(first, "one of a pair of maps", "map")
+    if fixed and second.dtype not in (np.uint16, np.int16):
+        raise WarpError(
+            f"{second.name}: holds {second.dtype}, but the table of OpenCV's fixed-point pair is "
+            "uint16. Name the second map that convertMaps gave."
+        )
+    if fixed:
+        return parts, codes.decode_fixed_point
+    if first.format != "pnm":
+        return parts, codes.decode_pair
+    if first.meta.maxval or first.dtype != np.uint16:
+        text = "a PGM map's maxval is not 65535. It is read as stored, but FFmpeg would stretch it."
+        first.notices += (Notice("pgm-maxval", text),)
+    return parts, codes.decode_pgm_pair
+
+
+def _plane(raster: Raster) -> Part:
+    """The layout of a file that holds only x or only y."""
+    shape = raster.shape
+    layout = {2: "hw", 3: "hwc" if shape[-1:] == (1,) else "chw", 4: "nhwc"}.get(len(shape))
+    if layout is None or nhwc_shape(shape, layout)[3] != 1:
+        raise WarpError(
+            f"{raster.name}: has shape {shape}, but each of a pair of maps has one channel. "
+            "If it holds both x and y, drop --map2."
+        )
+    return raster, layout
