@@ -13,11 +13,13 @@ from warpcli.arrays import Array, is_float, nhwc_shape
 from warpcli.errors import Notice, WarpError, unknown_name
 from warpcli.fields.field import Field, Size, field_from_array, field_layout
 from warpcli.files import field_codes as codes
+from warpcli.files import quantized_grid
 from warpcli.files.field_values import FieldValues, Part
 from warpcli.files.field_writer import FIELD_FORMATS, FIELD_SUFFIXES, NPZ_VERSION, write_field
-from warpcli.files.formats import recognise, unrecognised
+from warpcli.files.formats import FORMATS, recognise, suffix_of, unrecognised
+from warpcli.files.npz import Archive
 from warpcli.files.raster import ArrayRaster, Raster
-from warpcli.files.source import Source, open_source, parsing
+from warpcli.files.source import Source, damaged, open_source
 from warpcli.files.table import raster_of
 from warpcli.limits import MAX_PIXELS
 
@@ -49,15 +51,17 @@ def read_field(
     with ExitStack() as stack:
         first = stack.enter_context(open_source(source))
         second = None if map2 is None else stack.enter_context(open_source(map2))
-        row = recognise(first)
-        if format in ("board", "nash") or shift is not None:
-            return _quantized(source, kind, format, size, shift, max_pixels)
+        board = format in ("board", "nash") or shift is not None
+        if _is_headerless(first, said_so=board or size is not None):
+            return quantized_grid.board_field(first, kind, format, size, shift, max_pixels)
+        found = _quantized_or_recorded(first, kind, max_pixels)
+        if isinstance(found, Field):
+            return found
         rasters = _rasters(first, max_pixels, alone=second is None)
         if second is not None:
             rasters += _rasters(second, max_pixels, alone=False)
-        recorded = _recorded(rasters[0], kind) if row and row.name == "npz" else {}
-        if recorded is None:
-            return _quantized(source, kind, format, size, shift, max_pixels)
+        if board:
+            return _bare_steps(rasters, kind, format, shift)
         parts, decode = _pair(rasters, kind) if rasters[1:] else _single(rasters[0], kind, format)
         values = FieldValues(parts, decode)
         if 0 in values.shape:
@@ -84,22 +88,26 @@ def read_field(
             field = replace(
                 field, values=array, sparse=field.sparse and bool(np.isnan(array.min()))
             )
-        return replace(field, **recorded)
+        return replace(field, **found)
 
 
-def _quantized(
-    source: str | Path,
-    kind: StoredKind,
-    format: str | None,
-    size: Size | None,
-    shift: int | None,
-    max_pixels: int,
-) -> Field:
-    from warpcli.files.quantized_grid import read_quantized_field
+def _is_headerless(source: Source, *, said_so: bool) -> bool:
+    suffix, row = suffix_of(source.name), recognise(source)
+    if row is None:
+        return suffix in (".bin", ".raw") or (said_so and suffix not in FIELD_SUFFIXES)
+    # Raw values can start with any bytes, and some signatures have only two or three.
+    return said_so and suffix not in row.suffixes and row.name not in ("npy", "npz", "flo", "png")
 
-    return read_quantized_field(
-        source, kind, format=format, size=size, shift=shift, max_pixels=max_pixels
-    )
+
+def _bare_steps(rasters: list[Raster], kind: str, format: str | None, shift: int | None) -> Field:
+    raster = rasters[0]
+    if raster.dtype != np.int16 or len(rasters) > 1:
+        raise WarpError(
+            f"{raster.name}: is not a board's grid, which is one int16 array. "
+            f"Drop {'--field-format' if shift is None else '--field-shift'}."
+        )
+    _part(raster, "flow")
+    return quantized_grid.bare_field(raster.name, raster.read(), kind, format, shift)
 
 
 def _rasters(source: Source, max_pixels: int, *, alone: bool) -> list[Raster]:
@@ -115,37 +123,40 @@ def _rasters(source: Source, max_pixels: int, *, alone: bool) -> list[Raster]:
     )
 
 
-def _recorded(raster: Raster, kind: StoredKind) -> dict[str, Any] | None:
-    """What an `.npz` of ours records, as arguments of `Field`. None for a quantized grid."""
-    from warpcli.files.npz import Archive
-
-    archive = Archive(raster.source)
-    if raster.meta.tensor_name != "values" or not ("kind" in archive and "version" in archive):
+def _quantized_or_recorded(source: Source, kind: str, max_pixels: int) -> Field | dict[str, Any]:
+    """For an `.npz` of ours: its quantized grid, or the arguments of `Field` that it records."""
+    if source.member not in (None, "values") or recognise(source) is not FORMATS["npz"]:
         return {}
-    stored = archive.setting("kind")
-    if stored in ("offsets", "nash"):
-        return None
-    archive.check_version(NPZ_VERSION)
-    with parsing(raster.name, "field"):
-        if stored not in ("flow", "grid", "map", "stmap"):
-            raise ValueError(f"its kind is {stored!r}")
-        if stored != kind:
-            raise _wrong_kind(raster, f"a {stored}", str(stored))
-        recorded: dict[str, Any] = {"sparse": archive.setting("sparse") is True}
-        if kind == "grid" and "align_corners" in archive:
-            recorded["align_corners"] = bool(archive.setting("align_corners"))
-        match archive.setting("source_height"), archive.setting("source_width"):
-            case int(height), int(width) if min(height, width) > 0:
-                recorded["source_size"] = (height, width)
-            case None, None:
-                pass
-            case other:
-                raise ValueError(f"its source size is {other}")
+    archive = Archive(source, max_pixels)
+    if quantized_grid.holds_quantized(archive):
+        return quantized_grid.archive_field(archive, kind)
+    stored, recorded = field_record(archive)
+    if stored not in (None, kind):
+        raise _wrong_kind(source, f"a {stored}", stored)
     return recorded
 
 
-def _wrong_kind(raster: Raster, what: str, kind: str) -> WarpError:
-    return WarpError(f"{raster.name}: holds {what}. Pass it with --{kind}.")
+def field_record(archive: Archive) -> tuple[str | None, dict[str, Any]]:
+    """The kind that `write_field` recorded, if any, and the further arguments of `Field`."""
+    if not all(name in archive for name in ("values", "kind", "version")):
+        return None, {}
+    archive.check_version(NPZ_VERSION)
+    kind = archive.setting("kind")
+    if kind not in ("flow", "grid", "map", "stmap"):
+        raise damaged(archive.name, "field", f"its kind is {kind!r}")
+    recorded: dict[str, Any] = {"sparse": archive.setting("sparse") is True}
+    if kind == "grid" and "align_corners" in archive:
+        recorded["align_corners"] = bool(archive.setting("align_corners"))
+    match archive.setting("input_size"):
+        case [int(height), int(width)] if min(height, width) > 0:
+            recorded["source_size"] = (height, width)
+        case other if other is not None:
+            raise damaged(archive.name, "field", f"its input_size is {other!r}")
+    return str(kind), recorded
+
+
+def _wrong_kind(file: Raster | Source, what: str, kind: object) -> WarpError:
+    return WarpError(f"{file.name}: holds {what}. Pass it with --{kind}.")
 
 
 def _single(raster: Raster, kind: StoredKind, format: str | None) -> tuple[list[Part], Decoder]:

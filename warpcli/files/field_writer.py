@@ -12,6 +12,7 @@ from warpcli.fields.field import Field
 from warpcli.files import field_codes as codes
 from warpcli.files.atomic import atomic_write
 from warpcli.files.formats import output_format, suffix_of
+from warpcli.files.npz import write_archive
 from warpcli.files.raster import Meta
 from warpcli.files.table import check_writable, write_raster
 
@@ -122,11 +123,9 @@ def _encode(suffix: str, kind: str, values: Array, format: str | None, *, pair: 
 
 
 def _write_npz(path: Path, kind: str, values: Array, field: Field, overwrite: bool) -> None:
-    from warpcli.files.npz import write_archive
-
     arrays: dict[str, npt.ArrayLike] = {"values": values, "kind": kind, "sparse": field.sparse}
     if field.source_size is not None:
-        arrays["source_height"], arrays["source_width"] = field.source_size
+        arrays["input_size"] = field.source_size
     if kind == "grid" and field.align_corners is not None:
         arrays["align_corners"] = field.align_corners
     with atomic_write(path, overwrite=overwrite) as file:

@@ -1,6 +1,5 @@
 """NumPy's `.npz`: a zip archive of `.npy` files."""
 
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import BinaryIO, Self
@@ -17,12 +16,15 @@ from warpcli.files.source import Source, bytes_of, open_source, parsing
 from warpcli.limits import MAX_ARCHIVE_ENTRIES, MAX_EXPANSION, MAX_PIXELS, check_pixels
 
 _BLOCK_BYTES = 2**20
+_STORED, _DEFLATED = 0, 8
 
 
 class Archive:
     """An open `.npz` file. `name in archive` says whether it has an array."""
 
     def __init__(self, source: Source, max_pixels: int = MAX_PIXELS) -> None:
+        import zipfile  # slow to import, and this module is imported for every field
+
         self.source, self.name, self.max_pixels = source, source.name, max_pixels
         with parsing(self.name, "npz"):
             self._zip = zipfile.ZipFile(source.stream())
@@ -52,7 +54,7 @@ class Archive:
             raise WarpError(f"{self.name}: has no array {name!r}. Write the file again.")
         entry = self._entries[name]
         with parsing(self.name, "npz"):
-            if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            if entry.compress_type not in (_STORED, _DEFLATED):
                 raise ValueError("NumPy's archives are stored or deflated, and this is neither")
             self.source.require(entry.header_offset + entry.compress_size)
             with self._zip.open(entry) as file:
@@ -113,10 +115,12 @@ def write_archive(
     file: BinaryIO, arrays: Mapping[str, npt.ArrayLike], *, compress: bool = False
 ) -> None:
     """Like `np.savez`, but with no dates: the same arrays give the same bytes."""
+    import zipfile
+
     with zipfile.ZipFile(file, "w") as archive:
         for name, value in arrays.items():
             entry = zipfile.ZipInfo(f"{name}.npy")
-            entry.compress_type = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
+            entry.compress_type = _DEFLATED if compress else _STORED
             with archive.open(entry, "w", force_zip64=True) as member:
                 npy.write_array(member, np.asarray(value))  # type: ignore[arg-type]
 

@@ -1,29 +1,25 @@
 """One tensor of a `.safetensors` file, as a raster."""
 
-from pathlib import Path
 from typing import BinaryIO
 
 from warpcli.arrays import Array
 from warpcli.errors import WarpError
 from warpcli.files.raster import Meta, Raster, WriteOptions
 from warpcli.files.raw import to_native
-from warpcli.files.safetensors import open_safetensors, write_safetensors
+from warpcli.files.safetensors import SafetensorsFile, write_safetensors
 
 
 class Reader(Raster):
     def _open(self) -> None:
-        if not self.source.on_disk:
-            raise WarpError(f"{self.name}: safetensors cannot come through a pipe. Name a file.")
-        with open_safetensors(Path(self.name)) as file:
-            self.member = self._choose_member(list(file.tensors))
-            entry = file.tensors[self.member]
+        self.file = SafetensorsFile(self.source)
+        self.member = self._choose_member(list(self.file.tensors))
+        entry = self.file.tensors[self.member]
         self.shape, self.dtype, self.meta = entry.shape, entry.dtype, Meta(tensor_name=self.member)
         if self.dtype.kind == "c":
             raise WarpError(f"{self.name}: holds complex numbers. Save real ones instead.")
 
     def _decode(self, threads: int) -> Array:
-        with open_safetensors(Path(self.name)) as file:
-            return to_native(file.read(self.member))
+        return to_native(self.file.read(self.member))
 
 
 def write(file: BinaryIO, array: Array, meta: Meta, options: WriteOptions) -> None:

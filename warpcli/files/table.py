@@ -43,7 +43,7 @@ def raster_of(source: Source, *, max_pixels: int = MAX_PIXELS, ignore_exif: bool
     if row is None:
         raise unrecognised(
             source,
-            f"It reads {', '.join(FORMATS)}. A headerless file needs its shape and type as options.",
+            f"It reads {', '.join(FORMATS)}. A headerless file needs its shape and type given.",
         )
     if source.member is not None and row.name not in _ARCHIVES:
         raise WarpError(f"{source.name}: a {row.name} file has no parts. Drop ':{source.member}'.")

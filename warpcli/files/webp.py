@@ -1,4 +1,4 @@
-"""WebP. It is written lossless, with the colour under transparent pixels, unless given a quality."""
+"""WebP: written lossless, even the colour under transparent pixels, unless given a quality."""
 
 from typing import BinaryIO
 
