@@ -76,7 +76,8 @@ def dequantize(
     if isinstance(y, BlockQuantized):
         if not (scale is None and block is None and dst_type is None):
             raise WarpError("y carries its own scale, block and dst_type. Leave them out.")
-        y, scale, block, dst_type = y.y, y.scale, y.settings.block, y.settings.dst_type
+        block, dst_type = y.settings.block, y.settings.dst_type
+        y, scale = y
     if scale is None:
         raise WarpError("scale is missing. Pass it, or pass what block_quantize returned.")
     codes, scales = as_array(y, "y"), as_array(scale, "scale")

@@ -39,6 +39,3 @@ class Quality:
             return math.inf
         # Rounding hides the order of the sums, which differs between instruction sets.
         return round(10 * math.log10(self.signal / self.noise), 4)
-
-    def share(self, values: int) -> float:
-        return values / max(self.count, 1)

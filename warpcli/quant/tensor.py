@@ -99,3 +99,16 @@ def non_finite_notices(
         "Such a block gets a non-finite scale and zeros, and dequantizes to NaN."
     )
     return (Notice("non-finite-block", text, count),)
+
+
+def count_overflows(values: Array, scale: Array, number_format: Format) -> int:
+    """Dequantized values that float16 turned into infinity. Small scales rule them out unseen."""
+    if values.dtype != np.float16 or not scale.size:
+        return 0
+    reach = float(np.abs(scale).max()) * -number_format.limits[0]
+    return 0 if reach < 65520 else int(np.count_nonzero(np.isinf(values)))
+
+
+def overflow_notices(name: object, count: int) -> tuple[Notice, ...]:
+    text = f"{name}: {{count}} of its values overflow float16. Dequantize to float32 or bfloat16."
+    return (Notice("float16-overflow", text, count),) if count else ()

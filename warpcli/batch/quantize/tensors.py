@@ -1,0 +1,120 @@
+"""Plans for single tensors, which are converted in memory."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from warpcli.arrays import Array
+from warpcli.batch.quantize.job import Advance, FileResult, Job, TensorResult
+from warpcli.errors import WarpError
+from warpcli.files import block_quantized as layout
+from warpcli.files.checkpoint import read_checkpoint
+from warpcli.files.formats import recognise
+from warpcli.files.npz import Archive, open_archive
+from warpcli.files.raster import Meta
+from warpcli.files.source import Source, open_source, split_member
+from warpcli.files.table import open_raster, raster_of, write_raster
+from warpcli.limits import check_pixels
+from warpcli.quant import tensor
+from warpcli.quant.formats import named_dtype
+from warpcli.quant.pieces import scale_shape
+from warpcli.quant.settings import Settings
+
+
+def plan_quantize(
+    source: str, output: Path, settings: Settings, overwrite: bool, max_pixels: int
+) -> Job:
+    with open_source(source) as opened:
+        if _format_name(opened) == "npz" and layout.is_quantized_archive(Archive(opened)):
+            raise WarpError(f"{source}: is already quantized. Run warpcli dequantize first.")
+        raster = raster_of(opened, max_pixels=max_pixels)
+        settings.check_input(source, raster.shape, raster.dtype)
+        check_pixels(source, 0, raster.nbytes, max_pixels)
+        piped = None if opened.on_disk else raster.read()  # a pipe cannot be read twice
+    name, shape = raster.meta.tensor_name or "weight", raster.shape
+    planned = TensorResult(name, shape, raster.dtype.name, raster.nbytes, _bytes(shape, settings))
+    plan = FileResult(source, output, settings, (planned,), raster.notices)
+
+    def read() -> Array:
+        with open_raster(source, max_pixels=max_pixels) as again:
+            return again.read()
+
+    def run(threads: int, advance: Advance) -> FileResult:
+        x = read() if piped is None else piped
+        result = tensor.quantize_tensor(x, settings, threads)
+        measured = replace(planned, quality=tensor.measure_tensor(x, result, threads))
+        layout.write_tensor(output, name, result, x.dtype.name, overwrite=overwrite)
+        advance(x.nbytes)
+        count, first = tensor.non_finite_blocks(result.scale)
+        notices = tensor.non_finite_notices(source, count, first, result.scale.shape)
+        return replace(plan, tensors=(measured,), notices=plan.notices + notices)
+
+    return Job(plan, run)
+
+
+def plan_dequantize(
+    source: str, output: Path, dtype: str | None, overwrite: bool, max_pixels: int
+) -> Job:
+    name, shape, settings, read = _find_quantized(source, max_pixels)
+    target = named_dtype(dtype or "float32")
+    before, after = _bytes(shape, settings), math.prod(shape) * target.itemsize
+    check_pixels(source, 0, after, max_pixels)
+    planned = TensorResult(name, shape, target.name, before, after)
+    plan = FileResult(source, output, settings, (planned,))
+
+    def run(threads: int, advance: Advance) -> FileResult:
+        y, scale = read()
+        x = tensor.dequantize_tensor(y, scale, settings.format, settings.block, target, threads)
+        notices = write_raster(output, x, "auto", Meta(tensor_name=name), overwrite=overwrite)
+        advance(before)
+        overflows = tensor.count_overflows(x, scale, settings.format)
+        return replace(plan, notices=notices + tensor.overflow_notices(source, overflows))
+
+    return Job(plan, run)
+
+
+def _find_quantized(
+    source: str, max_pixels: int
+) -> tuple[str, tuple[int, ...], Settings, Callable[[], tuple[Array, Array]]]:
+    """A quantized tensor's name, shape and settings, and what reads its codes and scales."""
+    with open_source(source) as opened:
+        kind = _format_name(opened)
+        if not opened.on_disk:
+            raise WarpError(f"{opened.name}: is a pipe. Save it to a file, and name that.")
+    if kind == "npz":
+
+        def read_archive() -> tuple[Array, Array]:
+            with open_archive(source, max_pixels=max_pixels) as archive:
+                return archive.read("y"), archive.read("scale")
+
+        with open_archive(source) as archive:
+            settings = layout.archive_settings(archive)
+            return "weight", archive.header("y").shape, settings, read_archive
+    if kind != "safetensors":
+        raise layout.not_quantized(source)
+
+    path, member = split_member(source)
+    checkpoint = read_checkpoint(path)
+    stored, _ = layout.stored_tensors(checkpoint)
+    name = member or next(iter(stored))
+    if name not in stored or (member is None and len(checkpoint.tensors) > 2):
+        raise WarpError(
+            f"{source}: name one quantized tensor, such as {path}:{next(iter(stored))}, or write "
+            "the whole file as .safetensors."
+        )
+
+    def read_shard() -> tuple[Array, Array]:
+        with checkpoint.shards[0].open() as file:
+            return file.read(name), file.read(layout.scale_name(name))
+
+    return name, checkpoint.tensors[name].shape, stored[name].settings, read_shard
+
+
+def _format_name(opened: Source) -> str | None:
+    row = recognise(opened)
+    return row.name if row else None
+
+
+def _bytes(shape: tuple[int, ...], settings: Settings) -> int:
+    return math.prod(shape) + 4 * math.prod(scale_shape(shape, settings.block))

@@ -1,0 +1,139 @@
+"""`warpcli block-quantize`."""
+
+import sys
+from typing import Any
+
+from warpcli.cli.base import Integers, OneOf, define_command, jobs_option, max_pixels_option, option
+from warpcli.cli.console import Console, with_console
+from warpcli.cli.field_options import Finite
+from warpcli.cli.quantize_jobs import file_options, run_jobs
+
+DST_TYPES = ("int8", "fp8", "float8_e4m3fn", "float8_e5m2", "hifloat8")
+_MOST_FAILURES_SHOWN = 10
+
+
+@define_command(
+    "block-quantize",
+    "warpcli block-quantize samples/weights.npy -o out/weights.npz",
+    "warpcli block-quantize samples/tiny-model --dst-type fp8 -o out/tiny-fp8 --dry-run",
+    "warpcli block-quantize samples/tiny-model --dst-type fp8 -o out/tiny-fp8 --min-sqnr 30",
+)
+@file_options
+@option(
+    "Operator",
+    "--dst-type",
+    type=OneOf(DST_TYPES),
+    help="fp8 is float8_e4m3fn.  [default: int8; a checkpoint must name one]",
+)
+@option(
+    "Operator",
+    "--block",
+    type=Integers("ROWSxCOLS", "x", "128x128", count=2),
+    help="Values that share a scale.  [default: 1x128; 128x128 for a checkpoint]",
+)
+@option(
+    "Operator",
+    "--round-mode",
+    type=OneOf(("rint", "round")),
+    help="Ties to even, or away from zero.  [default: rint; round for hifloat8]",
+)
+@option(
+    "Operator",
+    "--min-scale",
+    type=Finite(),
+    default=0.0,
+    help="If above 0, no scale exceeds 1/X, and larger values saturate.",
+)
+@option(
+    "Operator",
+    "--dst-type-max",
+    type=Finite(),
+    help="What a block's largest magnitude maps to.  [default: the type's largest]",
+)
+@option(
+    "Operator",
+    "--chip",
+    type=OneOf(("950", "a2")),
+    help="Take this chip's arithmetic and limits.  [default: the 950's, with no limits]",
+)
+@option(
+    "Checkpoints",
+    "--include",
+    multiple=True,
+    metavar="GLOB",
+    help="Also quantize these tensors, which are skipped by default. Repeats.",
+)
+@option(
+    "Checkpoints",
+    "--exclude",
+    multiple=True,
+    metavar="GLOB",
+    help="Keep these tensors as they are, even if included. Repeats.",
+)
+@option("Report", "--dry-run", is_flag=True, help="List what would be done, and write nothing.")
+@option(
+    "Report",
+    "--min-sqnr",
+    type=Finite(),
+    metavar="DB",
+    help="Exit with 1 if a tensor's SQNR is lower. The output is still written.",
+)
+@jobs_option
+@max_pixels_option
+@with_console
+def command(
+    inputs: tuple[str, ...],
+    out: str,
+    include: tuple[str, ...],
+    exclude: tuple[str, ...],
+    dry_run: bool,
+    min_sqnr: float | None,
+    jobs: int | None,
+    max_pixels: int,
+    console: Console,
+    **operator: Any,
+) -> None:
+    """Quantize tensors and model checkpoints to 8 bits, with one scale for each block.
+
+    INPUT is a tensor (.npy, .npz or FILE:NAME), a checkpoint (.safetensors or a model's folder),
+    a folder of such files, or a quoted glob. A checkpoint is streamed, and keeps its embeddings,
+    norms, biases, routers and output head as they are.
+    """
+    from warpcli.batch.quantize.plan import QuantizeOptions, plan_quantize
+    from warpcli.errors import WarpError
+    from warpcli.quant.selection import Selection
+    from warpcli.reports import quantization as report
+
+    if dry_run and min_sqnr is not None:
+        raise WarpError("--dry-run reads no values, so it cannot check --min-sqnr. Drop one.")
+    planned = plan_quantize(
+        inputs,
+        out,
+        QuantizeOptions(**operator),
+        Selection(include, exclude),
+        overwrite=console.overwrite,
+        max_pixels=max_pixels,
+    )
+    if dry_run:
+        results = [job.plan for job in planned]
+        console.warn(notice for result in results for notice in result.notices)
+    else:
+        results = run_jobs(planned, jobs, console)
+    if not (console.quiet or console.json):
+        console.say(report.plan_table(results) if dry_run else report.quality_table(results))
+    for result in results:
+        console.say(report.summary(result, "would quantize" if dry_run else "quantized"))
+
+    failures = [
+        f"{label}: its SQNR of {tensor.quality.sqnr:g} dB misses --min-sqnr {min_sqnr:g}."
+        for label, tensor in report.labelled_tensors(results)
+        if min_sqnr is not None and tensor.quality and not tensor.quality.sqnr >= min_sqnr
+    ]
+    gate = {"dry_run": dry_run, "min_sqnr_db": min_sqnr, "passed": not failures}
+    console.document(gate | report.quantization_json(results, measured=True))
+    for failure in failures[:_MOST_FAILURES_SHOWN]:
+        console.error(failure)
+    if len(failures) > _MOST_FAILURES_SHOWN:
+        console.error(f"{len(failures):,} tensors in all miss it.")
+    if failures:
+        sys.exit(1)

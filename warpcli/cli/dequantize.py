@@ -1,0 +1,47 @@
+"""`warpcli dequantize`."""
+
+from warpcli.cli.base import OneOf, define_command, jobs_option, max_pixels_option, option
+from warpcli.cli.console import Console, with_console
+from warpcli.cli.quantize_jobs import file_options, run_jobs
+
+
+@define_command(
+    "dequantize",
+    "warpcli block-quantize samples/weights.npy --dst-type hifloat8 -o out/hifloat8.npz",
+    "warpcli dequantize out/hifloat8.npz -o out/restored.npy",
+    "warpcli block-quantize samples/tiny-model --dst-type int8 -o out/tiny-int8 -q",
+    "warpcli dequantize out/tiny-int8 -o out/tiny-restored",
+)
+@file_options
+@option(
+    "Output",
+    "--dtype",
+    type=OneOf(("float32", "float16", "bfloat16", "float64")),
+    help="The type to round to.  [default: float32; in a checkpoint, each tensor's former type]",
+)
+@jobs_option
+@max_pixels_option
+@with_console
+def command(
+    inputs: tuple[str, ...],
+    out: str,
+    dtype: str | None,
+    jobs: int | None,
+    max_pixels: int,
+    console: Console,
+) -> None:
+    """Turn block-quantized tensors and checkpoints back into floats.
+
+    INPUT is what block-quantize wrote, which records its own settings, or any block FP8 model in
+    DeepSeek's layout.
+    """
+    from warpcli.batch.quantize.plan import plan_dequantize
+    from warpcli.reports.quantization import quantization_json, summary
+
+    planned = plan_dequantize(
+        inputs, out, dtype, overwrite=console.overwrite, max_pixels=max_pixels
+    )
+    results = run_jobs(planned, jobs, console)
+    for result in results:
+        console.say(summary(result, "dequantized"))
+    console.document(quantization_json(results, measured=False))

@@ -1,0 +1,117 @@
+"""What `block-quantize` and `dequantize` did, as a table and as JSON."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+
+from warpcli.batch.quantize.job import FileResult, TensorResult
+from warpcli.quant.quality import Quality
+from warpcli.reports.table import render_table
+
+_MEASURES = ("sqnr_db", "max_error", "saturated", "flushed")
+
+
+def quantization_json(results: Sequence[FileResult], *, measured: bool) -> dict[str, object]:
+    return {
+        "files": [
+            {
+                "input": result.source,
+                "output": result.output,
+                "settings": asdict(result.settings),
+                "tensors": [_tensor_json(tensor, measured) for tensor in result.tensors],
+                **_sizes(result.tensors),
+            }
+            for result in results
+        ],
+        **_sizes([tensor for result in results for tensor in result.tensors]),
+    }
+
+
+def _tensor_json(tensor: TensorResult, measured: bool) -> dict[str, object]:
+    values = _measures(tensor.quality) if tensor.quality else (None,) * len(_MEASURES)
+    return {
+        "name": tensor.name,
+        "shape": tensor.shape,
+        "dtype": tensor.float_type,
+        "kept": tensor.kept,
+        **(dict(zip(_MEASURES, values, strict=True)) if measured else {}),
+        **_sizes([tensor]),
+    }
+
+
+def _measures(quality: Quality) -> tuple[float, float, float, float]:
+    count = max(quality.count, 1)
+    return quality.sqnr, quality.max_error, quality.saturated / count, quality.flushed / count
+
+
+def _sizes(tensors: Sequence[TensorResult]) -> dict[str, int]:
+    return {
+        "bytes_before": sum(tensor.bytes_before for tensor in tensors),
+        "bytes_after": sum(tensor.bytes_after for tensor in tensors),
+    }
+
+
+def labelled_tensors(results: Sequence[FileResult]) -> Iterator[tuple[str, TensorResult]]:
+    """Each tensor, under the shortest name that tells it from the others."""
+    for result in results:
+        prefix = f"{result.source}:" if len(results) > 1 else ""
+        for tensor in result.tensors:
+            yield (prefix + tensor.name if result.is_checkpoint else result.source), tensor
+
+
+def quality_table(results: Sequence[FileResult]) -> str:
+    rows = []
+    for label, tensor in labelled_tensors(results):
+        if tensor.quality:
+            sqnr, error, *shares = _measures(tensor.quality)
+            measures = (f"{sqnr:.2f}", f"{error:.3g}", *map(_percent, shares))
+            rows.append((label, _shape(tensor), *measures, *_size_cells([tensor])))
+    header = ("tensor", "shape", "SQNR dB", "max error", "saturated", "flushed", "before", "after")
+    return render_table(header, rows)
+
+
+def plan_table(results: Sequence[FileResult]) -> str:
+    rows = [
+        (label, f"keep: {t.kept}" if t.kept else "quantize", _shape(t), *_size_cells([t]))
+        for label, t in labelled_tensors(results)
+    ]
+    return render_table(("tensor", "action", "shape", "before", "after"), rows, left=2)
+
+
+def summary(result: FileResult, verb: str) -> str:
+    """One line for one input. `verb` says what was done to the tensors that were not kept."""
+    settings, changed = result.settings, [t for t in result.tensors if not t.kept]
+    before, after = _size_cells(result.tensors)
+    parts = [
+        f"{result.source} -> {result.output}: {verb} {len(changed):,} "
+        f"tensor{'s' * (len(changed) != 1)} ({settings.dst_type}, "
+        f"blocks of {settings.block[0]}x{settings.block[1]})",
+        f"{before} to {after}",
+    ]
+    if reasons := Counter(tensor.kept for tensor in result.tensors if tensor.kept):
+        listed = ", ".join(f"{reason}: {count:,}" for reason, count in reasons.items())
+        parts.insert(1, f"kept {reasons.total():,} ({listed})")
+    sqnrs = [tensor.quality.sqnr for tensor in changed if tensor.quality]
+    if len(sqnrs) > 1:
+        parts.append(
+            f"lowest SQNR {math.nan if any(map(math.isnan, sqnrs)) else min(sqnrs):.2f} dB"
+        )
+    return "; ".join(parts)
+
+
+def _percent(share: float) -> str:
+    return "0" if not share else "<0.001%" if share < 1e-5 else f"{share:.3%}"
+
+
+def _shape(tensor: TensorResult) -> str:
+    return "x".join(map(str, tensor.shape)) or "scalar"
+
+
+def _size_cells(tensors: Sequence[TensorResult]) -> tuple[str, ...]:
+    return tuple(map(_size_text, _sizes(tensors).values()))
+
+
+def _size_text(count: int) -> str:
+    power = min((len(str(count)) - 1) // 3, 4)
+    return f"{count / 1000**power:.1f} {' kMGT'[power]}B" if power else f"{count} B"
