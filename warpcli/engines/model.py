@@ -56,7 +56,7 @@ def run_tile(
     out: Array,
     mask: Array | None,
 ) -> Counts:
-    counts = Counts()
+    counts = Counts(may_saturate=1)
     for points in walk(job, stages, field, tile):
         n = points.at[0] + tile.n.start if job.shape[0] > 1 else np.zeros_like(points.at[0])
         if job.mode == "nearest":

@@ -59,6 +59,12 @@ def addresses_exactly(shape: tuple[int, int, int, int]) -> bool:
     return (height * width - 1) * odd_part <= 2**24
 
 
+def exact_rows(shape: tuple[int, int, int, int]) -> int:
+    """How many rows from the top have only offsets that float32 holds."""
+    _, _, width, channels = shape
+    return 2**24 * (channels & -channels) // (width * channels)
+
+
 @dataclass(frozen=True)
 class ReadOrigin:
     """A tap outside the image reads element offset 0, with weight 0."""
@@ -149,7 +155,7 @@ class Npu(DeviceEngine):
                 "Split the batch, or use -e reference.",
             )
         if self.strays(job):
-            row = 2**24 * (channels & -channels) // (width * channels)
+            row = exact_rows(job.shape)
             yield Finding(
                 "addressing",
                 "corrupts",

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from warpcli.arrays import Array, Box, Sliceable
-from warpcli.engines import model
+from warpcli.engines import model, twin
 from warpcli.engines.bpu import BpuCoordinates
 from warpcli.engines.job import Job
 from warpcli.engines.npu import Float32Addressing, NpuCoordinates, ReadOrigin
@@ -50,13 +50,18 @@ class Prepared:
             return ()
         field = self.field[self.job.field_region(tile)]
         window = self._window(source, field, tile)
-        counts = model.run_tile(self.job, self.stages, field, window, tile, out, mask)
-        counts = counts._replace(saturated=1)
+        if program := twin.program_for(self.job, self.stages):
+            counts = program.run(field, window, tile, out, mask, threads)
+        else:
+            counts = model.run_tile(self.job, self.stages, field, window, tile, out, mask)
         return self._notices(counts, field, tile)
 
     def _box(self, field: Array, tile: Box) -> Box:
         _, height, width, channels = self.job.shape
-        top, bottom, left, right = model.reach(self.job, self.stages, field, tile)
+        if program := twin.program_for(self.job, self.stages):
+            top, bottom, left, right = program.reach(field, tile)
+        else:
+            top, bottom, left, right = model.reach(self.job, self.stages, field, tile)
         if bottom < top:
             top = bottom = left = right = 0
         if isinstance(self.stages.addressing, Float32Addressing):
@@ -104,7 +109,7 @@ class Prepared:
                 hazard=True,
             ),
         ]
-        if counts.saturated and isinstance(rule, BpuCoordinates) and rule.saturate:
+        if counts.may_saturate and isinstance(rule, BpuCoordinates) and rule.saturate:
             found = count_saturation(self.job, rule, field, tile)
             uses = tile.shape[0] // len(field)
             notices += saturation_notices(rule.shift, *(count * uses for count in found))

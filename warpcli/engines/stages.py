@@ -33,7 +33,8 @@ class Counts(NamedTuple):
     non_finite: int = 0
     leaked: int = 0
     strayed: int = 0
-    saturated: int = 0
+    may_saturate: int = 0
+    """Nonzero unless it is known that no offset saturates."""
 
     def plus(self, other: Sequence[int]) -> "Counts":
         return Counts(*(int(mine + theirs) for mine, theirs in zip(self, other, strict=True)))

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warpcli.arrays import Sliceable
+from warpcli.arrays import Array, Sliceable
 from warpcli.engines.window import slabs
+from warpcli.native import warp as core
 
 
 class Survey(NamedTuple):
@@ -17,9 +18,17 @@ class Survey(NamedTuple):
 @np.errstate(all="ignore")
 def survey(source: Sliceable) -> Survey:
     largest, non_finite = 0.0, 0
-    for slab in slabs(source):
-        sizes = np.abs(slab.astype(np.float32, copy=False))
-        finite = np.isfinite(sizes)
-        largest = max(largest, float(sizes.max(initial=0, where=finite)))
-        non_finite += sizes.size - int(np.count_nonzero(finite))
+    # The core makes no temporary arrays, so it can take an input in memory in one piece.
+    whole = (
+        core.is_in_use() and isinstance(source, np.ndarray) and source.dtype in core.NARROW_TYPES
+    )
+    for slab in [source[(slice(None),) * 4]] if whole else slabs(source):
+        found = Survey(*core.survey(slab)) if core.is_in_use() else _survey_model(slab)
+        largest, non_finite = max(largest, found.largest), non_finite + found.non_finite
     return Survey(largest, non_finite)
+
+
+def _survey_model(values: Array) -> Survey:
+    sizes = np.abs(values.astype(np.float32, copy=False))
+    finite = np.isfinite(sizes)
+    return Survey(float(sizes.max(initial=0, where=finite)), int(np.count_nonzero(~finite)))

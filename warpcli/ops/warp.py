@@ -20,6 +20,7 @@ from warpcli.engines.job import MODES, PADDINGS, Job, TileWarp
 from warpcli.engines.table import parse_engine
 from warpcli.errors import Notice, UnsupportedError, WarpError, merge_notices, unknown_name
 from warpcli.fields.field import Field
+from warpcli.fields.quantized import scaled_for
 from warpcli.ops.field_checks import check_fit, field_notices, settle_alignment
 from warpcli.threads import thread_count
 
@@ -102,6 +103,7 @@ def prepare_warp(
     shape: tuple[int, int, int, int], dtype: DType, field: Field, settings: WarpSettings
 ) -> tuple[TileWarp, tuple[Notice, ...]]:
     """Prepare a field for NHWC inputs of one shape and type, and say what is odd about it."""
+    field = scaled_for(field, shape[1:3], settings.align_corners)
     job = make_job(shape, dtype, field, settings)
     engine = parse_engine(settings.engine)
     prepared = engine.prepare(job, field)

@@ -1,0 +1,220 @@
+// Between pixels in memory and vectors that hold one pixel in each lane.
+#pragma once
+
+#include <limits>
+
+#include "moves.h"
+#include "task.h"
+
+namespace {
+
+struct Half {
+  uint16_t bits;
+};
+
+// Calls `f` with a value of the type, which float32 holds exactly.
+template <class F>
+ALWAYS_INLINE auto with_narrow_type(int64_t type, F f) {
+  switch (type) {
+    case kU8: return f(uint8_t{});
+    case kI8: return f(int8_t{});
+    case kU16: return f(uint16_t{});
+    case kI16: return f(int16_t{});
+    case kF16: return f(Half{});
+    default: return f(float{});
+  }
+}
+
+template <class F>
+ALWAYS_INLINE auto with_wide_type(int64_t type, F f) {
+  return type == kI32 ? f(int32_t{}) : type == kU32 ? f(uint32_t{}) : f(double{});
+}
+
+template <class V>
+ALWAYS_INLINE V iota() {
+  V v;
+  UNROLL for (int lane = 0; lane < kLanesOf<V>; ++lane) v[lane] = lane;
+  return v;
+}
+
+template <class V>
+ALWAYS_INLINE MaskOf<V> is_finite(V v) {
+  return abs(v) <= std::numeric_limits<LaneOf<V>>::max();
+}
+
+template <class V>
+ALWAYS_INLINE V keep(MaskOf<V> mask, V v) {
+  return V(mask & MaskOf<V>(v));
+}
+
+template <class V>
+ALWAYS_INLINE V clamp(V v, LaneOf<V> low, LaneOf<V> high) {  // NaN passes through
+  return min(splat<V>(high), max(splat<V>(low), v));
+}
+
+template <class V>
+ALWAYS_INLINE V round_half_up(V v) {  // floor(v + 0.5), with the sum exact
+  const V whole = floor(v);
+  return whole + keep(v - whole >= 0.5f, splat<V>(1));
+}
+
+#if WARPCLI_X86
+#define EACH_BLOCK(a, b, c, d) \
+  a + a / 4 * 4, b + b / 4 * 4, c + c / 4 * 4, d + d / 4 * 4, \
+  a + a / 4 * 4 + 4, b + b / 4 * 4 + 4, c + c / 4 * 4 + 4, d + d / 4 * 4 + 4
+#else
+#define EACH_BLOCK(a, b, c, d) a, b, c, d
+#endif
+
+// In each 16 bytes, words A, B, C and D of the four of `x` followed by the four of `y`.
+template <int A, int B, int C, int D>
+ALWAYS_INLINE U32 pick(U32 x, U32 y) {
+#ifdef __clang__
+  return U32(__builtin_shufflevector(F32(x), F32(y), EACH_BLOCK(A, B, C, D)));
+#else
+  return U32(__builtin_shuffle(F32(x), F32(y), I32{EACH_BLOCK(A, B, C, D)}));
+#endif
+}
+
+ALWAYS_INLINE void transpose(U32* rows) {
+  const U32 a = pick<0, 4, 1, 5>(rows[0], rows[1]), b = pick<2, 6, 3, 7>(rows[0], rows[1]);
+  const U32 c = pick<0, 4, 1, 5>(rows[2], rows[3]), d = pick<2, 6, 3, 7>(rows[2], rows[3]);
+  rows[0] = pick<0, 1, 4, 5>(a, c), rows[1] = pick<2, 3, 6, 7>(a, c);
+  rows[2] = pick<0, 1, 4, 5>(b, d), rows[3] = pick<2, 3, 6, 7>(b, d);
+}
+
+// Splits interleaved pairs.
+ALWAYS_INLINE void load_pairs(const char* from, F32& x, F32& y) {
+  const U32 a = load_blocks(from, from + kVectorBytes);
+  const U32 b = load_blocks(from + 16, from + kVectorBytes + 16);
+  x = F32(pick<0, 2, 4, 6>(a, b)), y = F32(pick<1, 3, 5, 7>(a, b));
+}
+ALWAYS_INLINE void load_pairs(const char* from, F64& x, F64& y) {
+  const U32 a = load_blocks(from, from + kVectorBytes);
+  const U32 b = load_blocks(from + 16, from + kVectorBytes + 16);
+  x = F64(pick<0, 1, 4, 5>(a, b)), y = F64(pick<2, 3, 6, 7>(a, b));
+}
+
+// How far past a run of pixels `gather` and `scatter` may touch.
+constexpr int kOverrun = 4;
+constexpr int words_for(int bytes) { return bytes <= 8 ? (bytes + 3) / 4 : (bytes + 15) / 16 * 4; }
+
+// Reads `Bytes` bytes at each lane's offset, as words. Plain loads beat the gather instructions.
+template <int Bytes>
+ALWAYS_INLINE void gather(const char* base, const Offset* at, U32* words) {
+  if constexpr (Bytes <= 4) {
+    words[0] = load_words(base, at);
+  } else if constexpr (Bytes <= 8) {
+    const U32 a = load_word_pairs(base, at), b = load_word_pairs(base, at + 2);
+    words[0] = pick<0, 2, 4, 6>(a, b), words[1] = pick<1, 3, 5, 7>(a, b);
+  } else {
+    UNROLL for (int i = 0; i < 4; ++i) words[i] = load_blocks(base + at[i], base + at[i + kLanes - 4]);
+    transpose(words);
+    if constexpr (Bytes > 16) gather<Bytes - 16>(base + 16, at, words + 4);
+  }
+}
+
+// Element `index` of each lane's words.
+template <class T>
+ALWAYS_INLINE F32 element(const U32* words, int index) {
+  constexpr int kBits = 8 * sizeof(T), kPerWord = 32 / kBits;
+  const U32 word = words[index / kPerWord];
+  const int shift = index % kPerWord * kBits;
+  if constexpr (std::is_same_v<T, float>) {
+    return F32(word);
+  } else if constexpr (std::is_same_v<T, Half>) {
+    return from_half(halves(word, shift != 0));
+  } else if constexpr (std::is_signed_v<T>) {
+    return convert<F32>(I32(word << (32 - kBits - shift)) >> (32 - kBits));
+  } else {
+#ifndef WARPCLI_ISA_scalar
+    if (shift == 8 || (shift == 16 && kBits == 8))
+      return convert<F32>(I32(shuffle_bytes(U8(word), U8(iota<U32>() % 4 * 4 + (0x80808000u + shift / 8)))));
+#endif
+    return convert<F32>(I32(shift + kBits == 32 ? word >> shift : word >> shift & ((1 << kBits) - 1)));
+  }
+}
+
+// `Count` neighbouring elements at each lane's offset.
+template <class Real, class T, int Count>
+struct Run {
+  U32 words[words_for(Count * sizeof(T))];
+
+  ALWAYS_INLINE Run(const char* base, const Offset* at) { gather<Count * sizeof(T)>(base, at, words); }
+  ALWAYS_INLINE F32 operator[](int index) const { return element<T>(words, index); }
+};
+
+template <class T, int Count>
+struct Run<double, T, Count> {
+  const char* base;
+  const Offset* at;
+
+  ALWAYS_INLINE Run(const char* base, const Offset* at) : base(base), at(at) {}
+  ALWAYS_INLINE F64 operator[](int index) const {
+    F64 v;
+    UNROLL for (int i = 0; i < kLanesOf<F64>; ++i) v[i] = load<T>(base + at[i] + index * sizeof(T));
+    return v;
+  }
+};
+
+// Rounds half to even and saturates, and NaN gives 0: `cast` in arrays.py.
+template <class T, class V>
+ALWAYS_INLINE V saturate(V v) {
+  using Limits = std::numeric_limits<T>;
+  if constexpr (std::is_signed_v<T>) v = keep(v == v, v);
+  return min(max(v, splat<V>(Limits::min())), splat<V>(Limits::max()));
+}
+
+// Each lane's value as a T, in the low bits of a word.
+template <class T>
+ALWAYS_INLINE U32 element_bits(F32 v) {
+  if constexpr (std::is_same_v<T, float>) return U32(v);
+  else if constexpr (std::is_same_v<T, Half>) return widen(to_half(v));
+  else if constexpr (std::is_signed_v<T>) return U32(round_to_int(saturate<T>(v))) & ((1 << 8 * sizeof(T)) - 1);
+  else return U32(round_to_int(saturate<T>(v)));
+}
+
+// The shuffle that closes the gaps between pixels of `Bytes` bytes that lie `Slot` apart.
+template <int Bytes, int Slot>
+struct Closing {
+  uint8_t from[kVectorBytes] = {};
+  constexpr Closing() {
+    for (int i = 0; i < kVectorBytes; ++i) from[i] = (i % 16 / Bytes * Slot + i % 16 % Bytes) % 16;
+  }
+};
+
+// Writes each lane's C channels as neighbouring pixels, in rising order.
+template <class T, int C>
+ALWAYS_INLINE void scatter(char* to, const F32* channels) {
+  constexpr int kBytes = C * sizeof(T), kWords = words_for(kBytes), kPerWord = 4 / sizeof(T);
+  U32 words[kWords] = {};
+  UNROLL for (int c = 0; c < C; ++c)
+    words[c / kPerWord] |= element_bits<T>(channels[c]) << (c % kPerWord * 8 * sizeof(T));
+  if constexpr (kBytes == 4) return store(to, words[0]);
+  if constexpr (kWords == 4) transpose(words);
+  if constexpr (kWords == 2) {
+    const U32 low = pick<0, 4, 1, 5>(words[0], words[1]);
+    words[1] = pick<2, 6, 3, 7>(words[0], words[1]), words[0] = low;
+  }
+  constexpr int kFilled = 4 / kWords * kBytes;  // of each 16 bytes
+  if constexpr (kWords < 4 && kFilled < 16) {
+    static constexpr Closing<kBytes, 4 * kWords> kClosing;
+    UNROLL for (U32& word : words) word = U32(shuffle_bytes(U8(word), load<U8>(kClosing.from)));
+  }
+  UNROLL for (int block = 0; block < kLanes / 4; ++block) {
+    UNROLL for (int i = 0; i < kWords; ++i) {
+      const auto bytes = block_of(words[i], block);
+      std::memcpy(to + (block * kWords + i) * kFilled, &bytes, kFilled == 12 ? 16 : kFilled);
+    }
+  }
+}
+
+template <class T, int C>
+ALWAYS_INLINE void scatter(char* to, const F64* channels) {
+  static_assert(C == 1);
+  F64 v = channels[0];
+  if constexpr (std::is_integral_v<T>) v = rint(saturate<T>(v));
+  UNROLL for (int i = 0; i < kLanesOf<F64>; ++i) store(to + i * sizeof(T), T(v[i]));
+}
+
+}  // namespace

@@ -1,0 +1,184 @@
+// The binding of the warp kernels. It checks what could take a kernel out of its buffers.
+#include "../binding.h"
+
+#include <cstdlib>
+#include <cstring>
+
+#include "task.h"
+
+namespace {
+
+constexpr int64_t kItemBytes[] = {1, 1, 2, 2, 2, 4, 4, 4, 8};
+
+const Kernels* kernels_for(int isa) {
+#define WARPCLI_CHOOSE(number, name) \
+  if (isa == number && supported(isa)) return &name::kernels;
+  WARPCLI_EACH_ISA(WARPCLI_CHOOSE)
+  fail("this processor lacks the instruction set");
+  return nullptr;
+}
+
+// None gives a view of nothing.
+bool view_of(PyObject* object, bool writable, Buffer& buffer, View& view) {
+  if (object == Py_None) return true;
+  if (!buffer.acquire(object, 4, writable)) return false;
+  view.data = static_cast<char*>(buffer.view.buf), view.item = buffer.view.itemsize;
+  for (int axis = 0; axis < 4; ++axis) {
+    view.shape[axis] = buffer.view.shape[axis];
+    view.stride[axis] = buffer.view.strides[axis];
+  }
+  // An axis of one element may have any stride.
+  if (view.shape[3] == 1) view.stride[3] = view.item;
+  if (view.shape[2] == 1) view.stride[2] = 0;
+  if (view.shape[1] == 1) view.stride[1] = 0;
+  return true;
+}
+
+bool covers(const View& view, const View& out) {
+  return (view.shape[0] == 1 || view.shape[0] == out.shape[0]) && view.shape[1] == out.shape[1] &&
+         view.shape[2] == out.shape[2];
+}
+
+bool holds(const View& view, int64_t type, bool wide) {
+  return type >= kU8 && type <= kF64 && view.item == kItemBytes[type] && (type > kF32) == wide;
+}
+
+bool field_is_sound(const Task& t) {
+  return t.field.data && t.field.shape[3] == 2 && (t.field.item == 4 || t.field.item == 8) &&
+         t.settings.shift >= 0 && t.settings.shift <= 8 && t.first_row >= 0;
+}
+
+bool is_sound(const Task& t, Py_ssize_t constant_bytes) {
+  const Settings& s = t.settings;
+  const int64_t channels = t.source.shape[3], images = t.source.shape[0];
+  const bool types = s.mode == kNearest ? t.source.item == t.out.item
+                                        : holds(t.source, s.source_type, s.wide) && holds(t.out, s.out_type, s.wide);
+  const bool heads = t.heads.data ? t.heads.item == 4 && t.heads.shape[0] > images && t.heads.shape[3] >= channels
+                                  : s.exact_rows >= s.height;
+  return field_is_sound(t) && t.source.data && t.out.data && types && heads && covers(t.field, t.out) &&
+         (!t.mask.data || (covers(t.mask, t.out) && t.mask.item == 1)) &&
+         (images == 1 || images == t.out.shape[0]) && t.out.shape[3] == channels &&
+         t.source.shape[1] > 0 && t.source.shape[2] > 0 && t.out.shape[2] > 0 &&
+         t.end_row <= t.out.shape[0] * t.out.shape[1] &&
+         constant_bytes == 2 * channels * (s.mode == kNearest ? t.out.item : 8);
+}
+
+bool has_short_offsets(const View& source) {
+  return std::llabs(source.shape[1] * source.stride[1]) + std::llabs(source.shape[2] * source.stride[2]) < INT32_MAX;
+}
+
+PyObject* warp(PyObject*, PyObject* args) {
+  int isa;
+  const char *program;
+  Py_ssize_t program_bytes;
+  PyObject *source, *field, *out, *mask = Py_None, *heads = Py_None;
+  long long first_row, end_row, place[4] = {};
+  if (!PyArg_ParseTuple(args, "iy#OOOLL|OOLLLL", &isa, &program, &program_bytes, &source, &field, &out,
+                        &first_row, &end_row, &mask, &heads, place, place + 1, place + 2, place + 3))
+    return nullptr;
+  Task task = {};
+  Buffer held[5];
+  if (!view_of(source, false, held[0], task.source) || !view_of(field, false, held[1], task.field) ||
+      !view_of(out, true, held[2], task.out) || !view_of(mask, true, held[3], task.mask) ||
+      !view_of(heads, false, held[4], task.heads))
+    return nullptr;
+  const Py_ssize_t constant_bytes = program_bytes - Py_ssize_t{sizeof(Settings)};
+  if (constant_bytes < 0) return fail("the program is too short");
+  std::memcpy(&task.settings, program, sizeof(Settings));
+  task.fill = program + sizeof(Settings), task.outside = task.fill + constant_bytes / 2;
+  task.source_y = place[0], task.source_x = place[1], task.tile_y = place[2], task.tile_x = place[3];
+  task.first_row = first_row, task.end_row = end_row;
+  if (!is_sound(task, constant_bytes)) return fail("the buffers do not fit the program");
+  const Kernels* kernels = kernels_for(has_short_offsets(task.source) ? isa : kScalar);
+  if (!kernels) return nullptr;
+
+  Counts counts = {};
+  PyThreadState* thread = PyEval_SaveThread();
+  const bool done = kernels->warp(task, counts);
+  PyEval_RestoreThread(thread);
+  if (!done) return PyErr_NoMemory();
+  if (!(counts.non_finite | counts.leaked | counts.strayed | counts.saturated)) Py_RETURN_NONE;
+  using Count = long long;
+  return Py_BuildValue("LLLL", Count(counts.non_finite), Count(counts.leaked), Count(counts.strayed),
+                       Count(counts.saturated));
+}
+
+PyObject* reach(PyObject*, PyObject* args) {
+  int isa;
+  const char* program;
+  Py_ssize_t program_bytes;
+  PyObject* field;
+  long long tile_y, tile_x;
+  if (!PyArg_ParseTuple(args, "iy#OLL", &isa, &program, &program_bytes, &field, &tile_y, &tile_x)) return nullptr;
+  Task task = {};
+  Buffer held;
+  const Kernels* kernels = kernels_for(isa);
+  if (!kernels || !view_of(field, false, held, task.field)) return nullptr;
+  if (size_t(program_bytes) < sizeof(Settings)) return fail("the program is too short");
+  std::memcpy(&task.settings, program, sizeof(Settings));
+  task.settings.exact_rows = task.source.shape[1] = task.settings.height;
+  task.source.shape[2] = task.settings.width;
+  task.tile_y = tile_y, task.tile_x = tile_x, task.end_row = task.field.shape[0] * task.field.shape[1];
+  if (!field_is_sound(task)) return fail("the field does not fit the program");
+
+  PyThreadState* thread = PyEval_SaveThread();
+  const Reach found = kernels->reach(task);
+  PyEval_RestoreThread(thread);
+  using Index = long long;
+  return Py_BuildValue("LLLL", Index(found.top), Index(found.bottom), Index(found.left), Index(found.right));
+}
+
+bool acquire_run(PyObject* object, int type, bool writable, Buffer& buffer) {
+  if (!buffer.acquire(object, 1, writable)) return false;
+  if (type >= kU8 && type <= kF32 && buffer.view.itemsize == kItemBytes[type] &&
+      PyBuffer_IsContiguous(&buffer.view, 'C'))
+    return true;
+  return fail("expected a contiguous run of the type named");
+}
+
+PyObject* survey(PyObject*, PyObject* args) {
+  int isa, type;
+  PyObject* object;
+  if (!PyArg_ParseTuple(args, "iiO", &isa, &type, &object)) return nullptr;
+  Buffer values;
+  const Kernels* kernels = kernels_for(isa);
+  if (!kernels || !acquire_run(object, type, false, values)) return nullptr;
+  PyThreadState* thread = PyEval_SaveThread();
+  const Survey found = kernels->survey(Type(type), static_cast<char*>(values.view.buf), values.view.shape[0]);
+  PyEval_RestoreThread(thread);
+  return Py_BuildValue("dL", double(found.largest), static_cast<long long>(found.non_finite));
+}
+
+PyObject* encode(PyObject*, PyObject* args) {
+  int isa, type, half_up;
+  float scale;
+  PyObject *from, *to;
+  if (!PyArg_ParseTuple(args, "iiOOfp", &isa, &type, &from, &to, &scale, &half_up)) return nullptr;
+  Buffer values, out;
+  const Kernels* kernels = kernels_for(isa);
+  if (!kernels || !acquire_run(from, type, false, values) || !acquire_run(to, scale == 0 ? kF16 : kI8, true, out))
+    return nullptr;
+  if (values.view.shape[0] != out.view.shape[0]) return fail("the runs differ in length");
+  PyThreadState* thread = PyEval_SaveThread();
+  kernels->encode(Type(type), static_cast<char*>(values.view.buf), values.view.shape[0],
+                  static_cast<char*>(out.view.buf), scale, half_up ? kHalfUp : kHalfEven);
+  PyEval_RestoreThread(thread);
+  Py_RETURN_NONE;
+}
+
+PyMethodDef methods[] = {
+    {"paths", paths, METH_NOARGS, "The instruction sets that can run here."},
+    {"warp", warp, METH_VARARGS,
+     "warp(isa, program, source, field, out, first_row, end_row[, mask, heads, source_y, source_x, "
+     "tile_y, tile_x]): the counts, or None if all are 0."},
+    {"reach", reach, METH_VARARGS, "reach(isa, program, field, tile_y, tile_x): top, bottom, left, right."},
+    {"survey", survey, METH_VARARGS, "survey(isa, type, values): the largest finite magnitude, and the rest's count."},
+    {"encode", encode, METH_VARARGS, "encode(isa, type, values, out, scale, half_up): to int8, or float16 if scale is 0."},
+    {},
+};
+
+PyModuleDef module = {PyModuleDef_HEAD_INIT, "_warp", "The warp kernels.", 0, methods, nullptr, nullptr, nullptr, nullptr};
+
+}  // namespace
+
+PyMODINIT_FUNC PyInit__warp() { return PyModuleDef_Init(&module); }

@@ -1,0 +1,79 @@
+// The loads and selections of the warp that need an instruction set's own intrinsics to be fast.
+// A block is 16 bytes: a vector is one block, or two on x86.
+#pragma once
+
+#include "../simd.h"
+
+namespace {
+
+// The binding sends an image too large for 32-bit offsets to the plain kernel.
+#ifdef WARPCLI_ISA_scalar
+using Offset = int64_t;
+#else
+using Offset = int32_t;
+#endif
+
+template <class V>
+using MaskOf = decltype(V{} < V{});
+using Block = Vec<uint32_t, 4>;
+using Halves = Vec<uint16_t, kLanes>;
+
+template <class V>
+ALWAYS_INLINE V select(MaskOf<V> mask, V yes, V no) {
+  return V((mask & MaskOf<V>(yes)) | (~mask & MaskOf<V>(no)));
+}
+
+#if WARPCLI_X86
+
+ALWAYS_INLINE F32 select(I32 mask, F32 yes, F32 no) { return _mm256_blendv_ps(no, yes, F32(mask)); }
+ALWAYS_INLINE int count(I32 mask) { return __builtin_popcount(_mm256_movemask_ps(F32(mask))); }
+ALWAYS_INLINE Block block_of(U32 v, int block) {
+  return Block(block ? _mm256_extractf128_ps(F32(v), 1) : _mm256_castps256_ps128(F32(v)));
+}
+ALWAYS_INLINE U32 load_blocks(const char* first, const char* last) {
+  return U32(_mm256_insertf128_ps(_mm256_castps128_ps256(load<__m128>(first)), load<__m128>(last), 1));
+}
+// Broadcasts from memory and blends leave the shuffle units free.
+ALWAYS_INLINE U32 load_words(const char* base, const Offset* at) {
+  auto one = [=](int i) { return _mm256_set1_ps(load<float>(base + at[i])); };
+  auto two = [=](int i) { return _mm256_blend_ps(one(i), one(i + 1), 0xAA); };
+  auto four = [=](int i) { return _mm256_blend_ps(two(i), two(i + 2), 0xCC); };
+  return U32(_mm256_blend_ps(four(0), four(4), 0xF0));
+}
+ALWAYS_INLINE U32 load_word_pairs(const char* base, const Offset* at) {
+  auto one = [=](int i) { return _mm256_set1_pd(load<double>(base + at[i])); };
+  auto two = [=](int i) { return _mm256_blend_pd(one(i), one(i + 1), 0xA); };
+  return U32(_mm256_blend_pd(two(0), two(4), 0xC));
+}
+ALWAYS_INLINE Halves halves(U32 words, bool high) {
+  const I64 apart = {0x0D0C090805040100, 0x0F0E0B0A07060302, 0x0D0C090805040100, 0x0F0E0B0A07060302};
+  const __m256i sorted = _mm256_permute4x64_epi64(__m256i(shuffle_bytes(U8(words), U8(apart))), 0xD8);
+  return Halves(block_of(U32(sorted), high));
+}
+ALWAYS_INLINE F64 to_doubles(Vec<float, 4> v) { return _mm256_cvtps_pd(v); }
+
+#else
+
+ALWAYS_INLINE int count(I32 mask) { return -(mask[0] + mask[1] + mask[2] + mask[3]); }
+ALWAYS_INLINE Block block_of(U32 v, int) { return v; }
+// A block from `first`, and then one from `last` if the vector has room.
+ALWAYS_INLINE U32 load_blocks(const char* first, const char*) { return load<U32>(first); }
+// A word at each lane's offset.
+ALWAYS_INLINE U32 load_words(const char* base, const Offset* at) {
+  auto one = [=](int i) { return load<uint32_t>(base + at[i]); };
+  return U32{one(0), one(1), one(2), one(3)};
+}
+// Two words at each of the first two offsets of each block's four.
+ALWAYS_INLINE U32 load_word_pairs(const char* base, const Offset* at) {
+  return U32(I64{load<int64_t>(base + at[0]), load<int64_t>(base + at[1])});
+}
+// The low or the high 16 bits of each word.
+ALWAYS_INLINE Halves halves(U32 words, bool high) { return convert<Halves>(high ? words >> 16 : words); }
+ALWAYS_INLINE F64 to_doubles(Vec<float, 2> v) { return convert<F64>(v); }
+
+#endif
+
+ALWAYS_INLINE int count(I64 mask) { return count(I32(mask)) / 2; }
+ALWAYS_INLINE F64 to_doubles(F64 v) { return v; }
+
+}  // namespace

@@ -1,0 +1,75 @@
+// What the binding hands to the kernels. engines/twin.py packs Settings and mirrors the enums.
+#pragma once
+
+#include <cstdint>
+
+#include "../isa.h"
+
+enum Type { kU8, kI8, kU16, kI16, kF16, kF32, kI32, kU32, kF64 };
+enum Kind { kFlow, kGrid, kMap };
+enum Mode { kBilinear, kNearest, kBicubic };
+enum Padding { kZeros, kBorder, kReflection, kWrap };
+enum Rule { kDirect, kNpu, kMlu, kMluHalf, kBpu };
+enum Rounding { kUnrounded, kHalfUp, kHalfEven };
+enum Finish { kAsItIs, kToHalf, kToLevels };
+
+// An engine's record of stages, and the job.
+struct Settings {
+  int64_t height, width;  // of the whole input
+  int64_t source_type, out_type, wide;  // `wide` computes in float64
+  int64_t kind, mode, padding, align_corners, sparse, premultiply;
+  int64_t rule, shift, rounding, saturate;
+  int64_t exact_rows;  // below these, addresses are summed in float32
+  int64_t reads_origin, pairwise, finish;
+  double scale;
+};
+
+// N, H, W and C, with strides in bytes. An axis of one image serves every image.
+struct View {
+  char* data;
+  int64_t shape[4], stride[4], item;
+
+  char* at(int64_t n, int64_t y = 0, int64_t x = 0, int64_t c = 0) const {
+    return data + (shape[0] > 1 ? n : 0) * stride[0] + y * stride[1] + x * stride[2] + c * stride[3];
+  }
+};
+
+struct Counts {
+  int64_t non_finite, leaked, strayed, saturated;
+};
+
+struct Task {
+  Settings settings;
+  View source, field, out;
+  View mask;   // optional
+  View heads;  // optional: float32 [N + 1, 1, 1, elements], as Window.heads
+  // For each channel, the value of a pixel with no source, and the value outside the image.
+  // They are float64, or for nearest in the output's type.
+  const char *fill, *outside;
+  int64_t source_y, source_x;   // where `source` lies in the whole input
+  int64_t tile_y, tile_x;       // where `field` and `out` lie in the whole output
+  int64_t first_row, end_row;   // the rows to do, counted through the tile's images
+};
+
+struct Reach {
+  int64_t top, bottom, left, right;
+};
+
+struct Survey {
+  float largest;
+  int64_t non_finite;
+};
+
+struct Kernels {
+  bool (*warp)(const Task&, Counts&);  // false if out of memory
+  Reach (*reach)(const Task&);
+  Survey (*survey)(Type, const char* values, int64_t count);
+  // To float16 if `scale` is 0, and else to int8.
+  void (*encode)(Type, const char* values, int64_t count, char* out, float scale, Rounding);
+};
+
+#define WARPCLI_DECLARE(number, name) \
+  namespace name {                    \
+  extern const Kernels kernels;       \
+  }
+WARPCLI_EACH_ISA(WARPCLI_DECLARE)

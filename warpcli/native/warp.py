@@ -1,0 +1,82 @@
+"""The thin binding of the warp kernels. The tuples follow the enums of src/warp/task.h."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from warpcli.arrays import Array, DType
+from warpcli.native.dispatch import PATHS, current_path, kernels
+from warpcli.threads import parallel_map
+
+NARROW_TYPES = tuple(map(np.dtype, ("u1", "i1", "u2", "i2", "f2", "f4")))
+WIDE_TYPES = tuple(map(np.dtype, ("i4", "u4", "f8")))
+KINDS = ("flow", "grid", "map")
+RULES = ("direct", "npu", "mlu-float32", "mlu-float16", "bpu")
+ROUNDINGS = (None, "half-up", "half-even")
+FINISHES = ("plain", "half", "levels")
+
+RUN_ELEMENTS = 2**20
+
+
+def is_in_use() -> bool:
+    return current_path() != "numpy" and kernels("warp") is not None
+
+
+def _function(name: str) -> Callable[..., Any]:
+    return functools.partial(getattr(kernels("warp"), name), PATHS.index(current_path()))
+
+
+def type_number(dtype: DType) -> int:
+    """-1 for a type that only nearest can take, since it copies bytes."""
+    known = NARROW_TYPES + WIDE_TYPES
+    return known.index(dtype) if dtype in known else -1
+
+
+def as_buffer(array: Array) -> Array:
+    """The buffer protocol cannot export the types of `ml_dtypes`."""
+    return array if array.dtype.isbuiltin == 1 else array.view(f"u{array.itemsize}")
+
+
+def warp_kernel() -> Callable[..., Sequence[int] | None]:
+    return _function("warp")
+
+
+def reach(code: bytes, field: Array, tile_y: int, tile_x: int) -> tuple[int, int, int, int]:
+    found: tuple[int, int, int, int] = _function("reach")(code, field, tile_y, tile_x)
+    return found
+
+
+@np.errstate(over="ignore")
+def _in_memory_order(values: Array) -> tuple[Array, list[int]]:
+    """A contiguous array of a narrow type, without a copy if some order of axes allows it."""
+    order = sorted(range(values.ndim), key=lambda axis: -abs(values.strides[axis]))
+    dtype = values.dtype if values.dtype in NARROW_TYPES else np.float32
+    return np.ascontiguousarray(values.transpose(order), dtype), order
+
+
+def _runs(size: int) -> list[slice]:
+    return [slice(start, start + RUN_ELEMENTS) for start in range(0, size, RUN_ELEMENTS)]
+
+
+def survey(values: Array) -> tuple[float, int]:
+    """The largest finite magnitude, and the count of values that are not finite."""
+    flat = _in_memory_order(values)[0].reshape(-1)
+    kernel = functools.partial(_function("survey"), type_number(flat.dtype))
+    found = [kernel(flat[run]) for run in _runs(flat.size)]
+    return max((largest for largest, _ in found), default=0.0), sum(count for _, count in found)
+
+
+def encode(values: Array, scale: float, half_up: bool, threads: int) -> Array:
+    """Quantize to int8, or with a scale of 0 round to float16."""
+    if not scale and values.dtype not in NARROW_TYPES:
+        return values.astype(np.float16)  # a trip through float32 would round twice
+    ordered, order = _in_memory_order(values)
+    out = np.empty(ordered.shape, np.int8 if scale else np.float16)
+    flat, flat_out = ordered.reshape(-1), out.reshape(-1)
+    kernel = functools.partial(_function("encode"), type_number(flat.dtype))
+    parallel_map(
+        lambda run: kernel(flat[run], flat_out[run], scale, half_up), _runs(flat.size), threads
+    )
+    return out.transpose(np.argsort(order))
