@@ -1,12 +1,13 @@
 """From the flags to a field that fits an input."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from warpcli.arrays import Array, DType, Sliceable
 from warpcli.batch.options import FieldOptions, SamplingOptions
-from warpcli.errors import Notice
+from warpcli.errors import Notice, WarpError, merge_notices
 from warpcli.fields.field import Field, Size
 from warpcli.files.field_table import read_field
 from warpcli.limits import MAX_PIXELS
@@ -28,9 +29,36 @@ def load_field(options: FieldOptions, *, max_pixels: int = MAX_PIXELS, lazy: boo
         return field
     scaled = _Scaled(field.values, options.flow_scale)
     values = scaled[(slice(None),) * 4] if isinstance(field.values, np.ndarray) else scaled
-    # Scaled offsets are no longer steps of the stored shift, but still need not fit the input.
-    any_size = field.shift is not None and field.source_size is None
-    return replace(field, values=values, shift=field.shift if any_size else None)
+    return replace(field, values=values)
+
+
+def stack_fields(sources: Sequence[FieldOptions], *, max_pixels: int = MAX_PIXELS) -> Field:
+    """Several files as one field, along N. A single one is read as `load_field` does."""
+    fields = [load_field(options, max_pixels=max_pixels) for options in sources]
+    first = fields[0]
+    if len(fields) == 1:
+        return first
+
+    def facts(field: Field) -> dict[str, object]:
+        return {
+            "size": field.size,
+            "shift": field.shift,
+            "convention": field.align_corners,
+            "input size": field.source_size,
+        }
+
+    for options, field in zip(sources, fields, strict=True):
+        if differing := [name for name, fact in facts(field).items() if fact != facts(first)[name]]:
+            raise WarpError(
+                f"{options.source}: differs from {sources[0].source} in its {differing[0]}, so "
+                "--pair batch cannot stack them. Give fields that are alike."
+            )
+    return replace(
+        first,
+        values=np.concatenate([field.array for field in fields]),
+        sparse=any(field.sparse for field in fields),
+        notices=merge_notices(notice for field in fields for notice in field.notices),
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +84,7 @@ def fit_field(field: Field, size: Size, sampling: SamplingOptions) -> Field:
     if field.kind == "flow" and sampling.resize_flow and field.size != size:
         from warpcli.ops.resize_field import resize_flow
 
-        resized = resize_flow(field, size, sampling.resize_flow == "scale-vectors")
-        return replace(resized, source_size=None, notices=field.notices)
+        return resize_flow(field, size, sampling.resize_flow == "scale-vectors")
     return note_alignment(field, sampling.align_corners)
 
 

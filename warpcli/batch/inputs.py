@@ -26,11 +26,9 @@ def input_suffixes(options: InputOptions) -> frozenset[str]:
 
 
 def parse_dtype(name: str) -> DType:
-    if name == "bfloat16":
-        import ml_dtypes
+    from warpcli.quant.formats import named_dtype
 
-        return np.dtype(ml_dtypes.bfloat16)
-    return np.dtype(name)
+    return named_dtype(name)
 
 
 @contextmanager
@@ -70,6 +68,8 @@ class Input:
 
     @property
     def dtype(self) -> DType:
+        if self.palette is None and self.scale is None:
+            return self.stored.dtype
         return self._convert(np.zeros((1,) * len(self.stored_layout), self.stored.dtype)).dtype
 
     @property
@@ -89,6 +89,12 @@ class Input:
         stored = self.stored
         return self._convert(stored.read(threads) if isinstance(stored, Raster) else stored)
 
+    def by_region(self) -> "Input":
+        """For a caller that bounds its own regions, to which `--max-pixels` no longer applies."""
+        if isinstance(self.stored, Raster):
+            self.stored.max_pixels = max(self.stored.max_pixels, MAX_PIXELS)
+        return self
+
     def __getitem__(self, region: tuple[slice, ...], /) -> Array:
         axes = dict(zip("nhwc", (*region[:3], slice(None)), strict=True))
         values = self._convert(self.stored[tuple(axes[axis] for axis in self.stored_layout)])
@@ -100,7 +106,7 @@ class Input:
         if self.scale is not None:
             real = np.float32 if np.can_cast(values.dtype, np.float32) else np.float64
             with np.errstate(over="ignore"):
-                values = values.astype(real) * real(self.scale)
+                values = np.multiply(values.astype(real), self.scale)
         return values
 
 

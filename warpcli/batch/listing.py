@@ -1,16 +1,18 @@
 """From files, folders and globs to a list of files, in an order that every machine agrees on."""
 
+import codecs
 import glob
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from warpcli.errors import WarpError
 from warpcli.files.atomic import is_temporary
 from warpcli.files.formats import suffix_of
-from warpcli.files.source import split_member
+from warpcli.files.source import open_source, split_member
+from warpcli.files.text import decode_text
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
 _DIGITS = re.compile(r"(\d{1,100})", re.ASCII)
@@ -124,3 +126,34 @@ def _matching(
             yield Found(path + member, match, named=False)
         else:
             listing.passed_over += 1
+
+
+def listed_files(source: str) -> list[Found]:
+    """The files that a list names, one a line or with NULs between. Its names are never globs."""
+    with open_source(source) as opened:
+        data = opened.read()
+    if b"\0" in data[:2] or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        names = decode_text(data).split("\n")
+    elif b"\0" in data:
+        names = list(map(os.fsdecode, data.split(b"\0")))
+    else:  # names are bytes, unless an editor has saved them in another encoding
+        lines = data.removeprefix(codecs.BOM_UTF8).splitlines()
+        names = [
+            os.fsdecode(line) if os.path.lexists(line) else decode_text(line) for line in lines
+        ]
+    paths = [_unquoted(name) for name in names if name.strip()]
+    if not paths or any("\0" in path for path in paths):
+        raise WarpError(f"{opened.name}: is not a list of files. Give one path a line.")
+    return [Found(path, split_member(path)[0].name) for path in paths]
+
+
+def _unquoted(name: str) -> str:
+    """Drop the spaces and quotes that copying a path leaves, unless they are part of the name."""
+    bare = name.strip().strip('"')
+    path = name if bare == name or os.path.lexists(name) else bare
+    return os.path.join(".", path) if path == "-" else path
+
+
+def some_of(names: Sequence[str], most: int = 5) -> str:
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

@@ -43,3 +43,35 @@ class InputOptions:
     dtype: str | None = None
     scale: float | None = None
     ignore_exif: bool = False
+
+
+@dataclass(frozen=True)
+class PictureOptions:
+    fill: str = "0"
+    """A value, a list of values or a colour."""
+    alpha_mode: str | None = None
+    antialias: bool = False
+    labels: bool = False
+
+
+@dataclass(frozen=True)
+class OutputOptions:
+    dtype: str | None = None
+    rescale: bool = False
+    format: str | None = None
+    quality: int | None = None
+    compression: str | None = None
+
+
+@dataclass(frozen=True)
+class BatchOptions:
+    pair: str = "stem"
+    pair_offset: int = 0
+    recursive: bool = False
+    inputs_from: str | None = None
+    skip_existing: bool = False
+    fail_fast: bool = False
+    dry_run: bool = False
+    shard: tuple[int, int] | None = None
+    """The index, from 0, and the number of shards."""
+    scheduler: str | None = None

@@ -3,15 +3,29 @@
 import errno
 import fcntl
 import os
+import threading
+import time
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+from weakref import WeakSet
 
 from warpcli.errors import WarpError
 
 TEMPORARY_PREFIX = ".warpcli-"
 TEMPORARY_SUFFIX = ".part"
+QUIET_SECONDS = 3600
+"""Where a lock proves nothing, a temporary file this long unchanged is a dead run's."""
+
+_HOST_PREFIX = f"{TEMPORARY_PREFIX}{zlib.crc32(os.fsencode(os.uname().nodename)):08x}-"
+_writers: dict[Path, threading.Thread] = {}
+_abandoned: WeakSet[threading.Thread] = WeakSet()
+
+
+class DiskFullError(WarpError):
+    """No later output is likely to fit either."""
 
 
 def check_output(path: Path, *, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
@@ -34,7 +48,7 @@ def check_output(path: Path, *, overwrite: bool, inputs: Iterable[Path] = ()) ->
 
 
 def temporary_name(folder: Path) -> Path:
-    return folder / f"{TEMPORARY_PREFIX}{os.urandom(8).hex()}{TEMPORARY_SUFFIX}"
+    return folder / f"{_HOST_PREFIX}{os.urandom(8).hex()}{TEMPORARY_SUFFIX}"
 
 
 def is_temporary(name: str) -> bool:
@@ -48,28 +62,84 @@ def atomic_write(path: Path, *, overwrite: bool) -> Iterator[BinaryIO]:
     The temporary file is locked while it is open, which tells it from a dead run's.
     """
     check_output(path, overwrite=overwrite)
-    temporary = temporary_name(path.parent)
+    temporary, renamed = temporary_name(path.parent), False
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with open(temporary, "x+b") as file:
-            with suppress(OSError):  # some network file systems have no locks
-                fcntl.flock(file, fcntl.LOCK_EX)
+        _writers[temporary] = threading.current_thread()
+        with _create(temporary) as file:
             yield file
             file.flush()
+            os.close(os.dup(file.fileno()))  # a network file system reports a full disk on closing
             check_output(path, overwrite=overwrite)
             os.replace(temporary, path)
+            renamed = True
     except OSError as error:
         raise write_error(path, error) from None
     finally:
-        with suppress(OSError):
-            temporary.unlink()
+        if not renamed:
+            with suppress(OSError):
+                temporary.unlink()
+        _writers.pop(temporary, None)
 
 
-def write_error(path: Path, error: OSError) -> WarpError:
+def _create(temporary: Path) -> BinaryIO:
+    while threading.current_thread() not in _abandoned:
+        try:
+            file = open(temporary, "x+b")  # noqa: SIM115 (the caller closes it)
+        except FileNotFoundError:
+            temporary.parent.mkdir(parents=True, exist_ok=True)
+            file = open(temporary, "x+b")  # noqa: SIM115
+        with suppress(OSError):  # some network file systems have no locks
+            fcntl.flock(file, fcntl.LOCK_EX)
+        if os.path.lexists(temporary) and threading.current_thread() not in _abandoned:
+            return file
+        file.close()  # another run took it for a dead one's, in the instant before the lock
+    raise InterruptedError(errno.EINTR, "the run was stopped")
+
+
+def abandon_writes(threads: Iterable[threading.Thread]) -> None:
+    """Remove what these threads are writing, and let them start no more, without waiting for work.
+
+    A thread may be deep in a codec, where Ctrl-C cannot reach it.
+    """
+    _abandoned.update(threads)
+    for _ in range(3):  # a thread may be between registering its file and creating it
+        mine = [path for path, thread in _writers.copy().items() if thread in _abandoned]
+        for path in mine:
+            with suppress(OSError):
+                path.unlink()
+        if mine:
+            time.sleep(0.02)
+
+
+def clear_leftovers(folder: str | Path) -> None:
+    """Remove the temporary files of runs that died, and none of a run that is still going."""
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            if is_temporary(entry.name) and entry.is_file(follow_symlinks=False):
+                with suppress(OSError), open(entry.path, "r+b") as file:
+                    if _is_dead(file, entry.name):
+                        os.unlink(entry.path)
+
+
+def _is_dead(file: BinaryIO, name: str) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except OSError:
+        pass
+    else:  # on some clusters a lock is seen only by its own machine
+        if name.startswith(_HOST_PREFIX):
+            return True
+    return time.time() - os.fstat(file.fileno()).st_mtime > QUIET_SECONDS
+
+
+def write_error(path: Path | str, error: OSError) -> WarpError:
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         cause, way_out = error.strerror, "Free some space, or write elsewhere."
     elif error.errno in (errno.EEXIST, errno.ENOTDIR):
         cause, way_out = "a part of its path is a file", "Name another output."
     else:
         cause, way_out = error.strerror or str(error), "Name an output that you can write."
-    return WarpError(f"{path}: cannot be written: {cause}. {way_out}")
+    kind = DiskFullError if error.errno in (errno.ENOSPC, errno.EDQUOT) else WarpError
+    return kind(f"{path}: cannot be written: {cause}. {way_out}")

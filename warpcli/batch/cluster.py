@@ -1,0 +1,145 @@
+"""Running a plan's tasks on a Dask cluster whose workers see the same files."""
+
+import logging
+import os
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from warpcli import __version__
+from warpcli.batch.pairing import with_sources
+from warpcli.batch.pipeline import Finished, ends_run
+from warpcli.batch.planning import Task
+from warpcli.batch.recipe import Recipe
+from warpcli.batch.warper import Outcome, Warper
+from warpcli.errors import WarpError, import_extra
+
+CONNECT_SECONDS = 4
+_MOST_FILES_A_CALL = 16
+_CALLS_A_THREAD = 4
+
+
+@contextmanager
+def run_on_cluster(
+    address: str,
+    recipe: Recipe,
+    tasks: Sequence[Task],
+    fail_fast: bool,
+    note: Callable[[str], object],
+) -> Iterator[Finished]:
+    named = (text for task in tasks for text in (task.input, task.output))
+    if "-" in named or "-" in recipe.field.sources:
+        raise WarpError("a cluster's workers cannot reach stdin or stdout. Name files.")
+    distributed = import_extra("distributed", "dask", "--scheduler")
+    # Outputs were checked in the plan, and a worker may die between writing one and saying so.
+    shared = tuple(with_sources(field, _absolute(field.sources)) for field in recipe.shared)
+    warper = Warper(replace(recipe, shared=shared, overwrite=True))
+    with _silenced():
+        client = _connect(distributed, address)
+        try:
+            if not client.nthreads():
+                note(f"The scheduler at {address} has no workers yet. Waiting for one.")
+            yield _collect(distributed, client, address, warper, tasks, fail_fast)
+        finally:
+            with suppress(Exception):
+                client.close(timeout=0.5)
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """Dask logs tracebacks of what becomes a message here."""
+    logging.disable(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def _connect(distributed: Any, address: str) -> Any:
+    try:
+        return distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except Exception as error:  # OSError, ValueError, TypeError or AssertionError, by the address
+        cause = "no Dask scheduler answers" if isinstance(error, OSError) else "is no address"
+        raise WarpError(
+            f"--scheduler {address}: {cause}. Give the one that `dask scheduler` prints, such as "
+            "tcp://HOST:8786."
+        ) from None
+
+
+def _absolute(paths: Sequence[str]) -> tuple[str, ...]:
+    here = os.getcwd()
+    return tuple(os.path.join(here, path) for path in paths)
+
+
+def _for_worker(task: Task) -> Task:
+    source, output, *mask = _absolute((task.input, *task.outputs))
+    return Task(
+        source, _absolute(task.field), output, mask[0] if mask else None, _absolute(task.existing)
+    )
+
+
+def _start(warper: Warper) -> Warper:
+    """As a result, the warper is copied to each worker once, and made again if they all die."""
+    return warper
+
+
+def _warp_files(warper: Warper, version: str, tasks: list[Task], fail_fast: bool) -> list[Outcome]:
+    if version != __version__:
+        raise WarpError(f"a worker has warpcli {__version__}, not {version}")
+    outcomes = []
+    for task in tasks:
+        outcomes.append(warper(task))
+        if ends_run(outcomes[-1], fail_fast):
+            break
+    return outcomes
+
+
+def _collect(
+    distributed: Any,
+    client: Any,
+    address: str,
+    warper: Warper,
+    tasks: Sequence[Task],
+    fail_fast: bool,
+) -> Finished:
+    done: SimpleQueue[Any] = SimpleQueue()
+    running: dict[Any, range] = {}
+    start, threads = 0, 1
+    try:
+        held = client.submit(_start, warper, pure=False)
+        while running or start < len(tasks):
+            if done.empty():  # workers come and go
+                threads = max(sum(client.nthreads().values()), 1)
+            while start < len(tasks) and len(running) < max(threads * _CALLS_A_THREAD, 32):
+                size = min(len(tasks) // (threads * 16) + 1, _MOST_FILES_A_CALL)
+                part = range(start, start := min(start + size, len(tasks)))
+                files = [_for_worker(tasks[index]) for index in part]
+                call = partial(_warp_files, version=__version__, tasks=files, fail_fast=fail_fast)
+                future = client.submit(call, held, pure=False)
+                running[future] = part
+                future.add_done_callback(done.put)
+            try:
+                future = done.get(timeout=1)
+            except Empty:
+                continue
+            part = running.pop(future)
+            try:
+                outcomes = future.result()
+            except distributed.KilledWorker:
+                text = "every worker that took it died. Give the workers more memory."
+                outcomes = [Outcome("failed", error=f"{tasks[i].input}: {text}") for i in part]
+            yield from zip(part, outcomes, strict=False)
+            if any(ends_run(outcome, fail_fast) for outcome in outcomes):
+                start = len(tasks)
+    except Exception as error:
+        cause = " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__
+        raise WarpError(
+            f"--scheduler {address}: the cluster failed: {cause}. Check that the scheduler runs, "
+            f"and that it and its workers have warpcli {__version__}. Then pass --skip-existing."
+        ) from None

@@ -1,0 +1,70 @@
+"""A whole run of `warp`: from a plan to every file's outcome."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import NamedTuple
+
+from warpcli.batch.options import BatchOptions
+from warpcli.batch.pipeline import Finished, run_locally
+from warpcli.batch.planning import Plan
+from warpcli.batch.recipe import Recipe
+from warpcli.batch.warper import Outcome, TileProgress, Warper
+from warpcli.errors import Notice, merge_notices
+from warpcli.native.dispatch import slow_path_notices
+
+_SKIPPED, _PENDING = Outcome("skipped"), Outcome("pending")
+
+
+class Listener(NamedTuple):
+    """Hears of a run as it goes."""
+
+    finished: Callable[[Outcome], object]
+    note: Callable[[str], object]
+    tile: TileProgress | None = None
+
+
+class Results(NamedTuple):
+    outcomes: list[Outcome]
+    """One for each task of the plan."""
+    notices: tuple[Notice, ...]
+
+    def count_of(self, status: str) -> int:
+        return sum(outcome.status == status for outcome in self.outcomes)
+
+
+def run_plan(
+    plan: Plan, recipe: Recipe, batch: BatchOptions, jobs: int, listener: Listener
+) -> Results:
+    """A file's failure is its outcome. A shared field that cannot be read ends the run."""
+    outcomes = [_SKIPPED if task.skipped else _PENDING for task in plan.tasks]
+    if batch.dry_run:
+        return Results(outcomes, plan.notices)
+    plan.clear_leftovers()
+    places = [index for index, task in enumerate(plan.tasks) if not task.skipped]
+    if not places:
+        return Results(outcomes, plan.notices)
+    tasks, warper = [plan.tasks[index] for index in places], Warper(recipe)
+    notices = plan.notices
+    running: AbstractContextManager[Finished]
+    if batch.scheduler:
+        from warpcli.batch.cluster import run_on_cluster
+
+        if recipe.shared:
+            warper.shared_field()  # or every worker would fail every file
+        running = run_on_cluster(batch.scheduler, recipe, tasks, batch.fail_fast, listener.note)
+    else:
+        notices += slow_path_notices()
+        work = partial(warper, progress=listener.tile)
+        running = run_locally(work, tasks, jobs, fail_fast=batch.fail_fast)
+    alike: dict[Outcome, Outcome] = {}  # most are equal, and a large batch has many
+    with running as finished:
+        if recipe.shared:
+            notices += warper.shared_field().notices
+        for index, outcome in finished:
+            outcomes[places[index]] = alike.setdefault(outcome, outcome)
+            listener.finished(outcome)
+    if batch.scheduler:
+        plan.clear_leftovers()  # a worker may have died
+    of_files = (notice for outcome in outcomes for notice in outcome.notices)
+    return Results(outcomes, merge_notices((*notices, *of_files)))

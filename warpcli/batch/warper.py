@@ -1,0 +1,213 @@
+"""Warping one file of a run: reading, the engine, and writing."""
+
+import math
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from warpcli.arrays import Array, Box, DType, from_nhwc, to_nhwc
+from warpcli.batch.fields import fit_field, load_field, stack_fields
+from warpcli.batch.inputs import Input, naming, open_input, parse_dtype
+from warpcli.batch.options import FieldOptions
+from warpcli.batch.pairing import with_sources
+from warpcli.batch.picture import Rescale, value_range
+from warpcli.batch.planning import Task
+from warpcli.batch.recipe import Recipe
+from warpcli.batch.streaming import Tiles, is_large
+from warpcli.batch.targets import Target, choose_format
+from warpcli.engines.job import TileWarp
+from warpcli.errors import Notice, WarpError, merge_notices
+from warpcli.fields.field import Field
+from warpcli.files.atomic import DiskFullError
+from warpcli.ops.warp import WarpSettings, output_layout, prepare_warp, run_prepared
+
+TileProgress: TypeAlias = Callable[[int, int], object]
+"""Told the pixels of each tile that is done, and those of the whole output."""
+
+_PREPARED_KEPT = 4
+
+
+class Form(NamedTuple):
+    """An output's."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    layout: str
+    streamed: bool
+
+
+class Outcome(NamedTuple):
+    status: str
+    """`written`, `failed`, `skipped`, or `pending` if it has not been tried."""
+    form: Form | None = None
+    notices: tuple[Notice, ...] = ()
+    error: str | None = None
+    disk_full: bool = False
+
+
+class Warper:
+    """Safe from threads. The shared field is read once, and prepared once for each shape."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+        self._lock = threading.RLock()
+        self._shared: Field | WarpError | None = None
+        self._prepared: dict[object, tuple[TileWarp, tuple[Notice, ...]]] = {}
+
+    def __reduce__(self) -> tuple[type["Warper"], tuple[Recipe]]:
+        return Warper, (self.recipe,)
+
+    def shared_field(self) -> Field:
+        with self._lock:
+            if self._shared is None:
+                try:
+                    self._shared = self.read_field(self.recipe.shared)
+                except WarpError as error:
+                    self._shared = error
+        if isinstance(self._shared, WarpError):
+            raise WarpError(str(self._shared))
+        return self._shared
+
+    def read_field(self, sources: tuple[FieldOptions, ...]) -> Field:
+        limit = self.recipe.max_pixels
+        if len(sources) > 1 or not self.recipe.streams:
+            return stack_fields(sources, max_pixels=limit)
+        field = load_field(sources[0], max_pixels=limit, lazy=True)
+        values = field.values
+        if isinstance(values, np.ndarray) or is_large(values.shape, values.dtype, limit):
+            return field
+        array = field.array
+        return replace(field, values=array, sparse=field.sparse and bool(np.isnan(array.min())))
+
+    def prepare(
+        self,
+        shape: tuple[int, int, int, int],
+        dtype: DType,
+        settings: WarpSettings,
+        own: Field | None = None,
+    ) -> tuple[TileWarp, tuple[Notice, ...]]:
+        """The input's own field, or else the shared one, whose notices are said elsewhere."""
+        if own is not None:
+            field = fit_field(own, shape[1:3], self.recipe.sampling)
+            prepared, notices = prepare_warp(shape, dtype, field, settings)
+            return prepared, field.notices + notices
+        key = (shape, dtype, replace(settings, fill=()), repr(settings.fill))  # NaN is not itself
+        with self._lock:
+            found = self._prepared.pop(key, None) or self.prepare(
+                shape, dtype, settings, replace(self.shared_field(), notices=())
+            )
+            self._prepared[key] = found
+            if len(self._prepared) > _PREPARED_KEPT:
+                del self._prepared[next(iter(self._prepared))]
+        return found
+
+    def __call__(
+        self, task: Task, threads: int = 1, progress: TileProgress | None = None
+    ) -> Outcome:
+        recipe = self.recipe
+        converted = recipe.output.rescale or recipe.reading.scale is not None
+        try:
+            with open_input(
+                task.input,
+                recipe.reading,
+                recipe.sampling.layout,
+                keep_palette=recipe.mode == "nearest" and not converted,
+                max_pixels=recipe.max_pixels,
+            ) as source:
+                return self._warp(task, source, threads, progress)
+        except WarpError as error:
+            return Outcome("failed", error=str(error), disk_full=isinstance(error, DiskFullError))
+        except MemoryError:
+            text = "there is not enough memory for it. Use fewer --jobs or a lower --max-pixels."
+            return Outcome("failed", error=f"{task.input}: {text}")
+
+    def _warp(
+        self, task: Task, source: Input, threads: int, progress: TileProgress | None
+    ) -> Outcome:
+        recipe, shape, dtype, limit = (
+            self.recipe,
+            source.shape,
+            source.dtype,
+            self.recipe.max_pixels,
+        )
+        # The input comes first, while another thread may still be reading the shared field.
+        by_region = source.streamable and recipe.streams and is_large(shape, dtype, limit)
+        array = None if by_region else source.read(threads)
+        own = self.read_field((with_sources(recipe.field, task.field),)) if task.field else None
+        field = own or self.shared_field()
+        with naming(source.name):
+            settings = recipe.settings(shape[3], dtype, source.meta, source.is_image)
+            prepared, notices = self.prepare(shape, dtype, settings, own)
+        job, rescale = prepared.job, None
+        if recipe.output.rescale and recipe.output.dtype:
+            rescale = Rescale(value_range(dtype, source.meta), parse_dtype(recipe.output.dtype))
+        out = self._target(task, source, prepared, rescale)
+        mask = out.for_mask(task.mask) if task.mask else None
+        notices += source.notices + out.check(exact=recipe.picture.labels)
+        notices += mask.check(exact=True) if mask else ()
+        mask = None if task.mask in task.existing else mask
+        wants_out = task.output not in task.existing
+
+        large = not isinstance(field.values, np.ndarray) or is_large(
+            job.out_shape, out.dtype, limit
+        )
+        streamed = array is None or (recipe.streams and large)
+        if array is None or streamed:
+            with naming(source.name):
+                regions = source.by_region() if array is None else to_nhwc(array, source.layout)
+                tiles = Tiles(
+                    prepared,
+                    regions,
+                    out.layout,
+                    max_pixels=limit,
+                    threads=threads,
+                    filtered=settings.antialias,
+                )
+
+            def values(box: Box) -> Array:
+                tile = tiles.values(box)
+                if progress:
+                    progress(math.prod(box.shape), math.prod(job.out_shape[:3]))
+                return rescale(tile) if rescale else tile
+
+            if wants_out:
+                out.write_by_tiles(values, threads)
+            if mask:
+                mask.write_by_tiles(lambda box: mask.as_mask(tiles.mask(box)), threads)
+            notices += tiles.notices
+        else:
+            out.check_size()
+            with naming(source.name):
+                warped = run_prepared(
+                    prepared, array, source.layout, threads=threads, mask=bool(mask)
+                )
+            if wants_out:
+                out.write(rescale(warped.array) if rescale else warped.array, threads)
+            if mask and warped.mask is not None:
+                mask.write(from_nhwc(mask.as_mask(warped.mask[..., None]), mask.layout), threads)
+            notices += warped.notices
+        form = Form(out.shape, out.dtype.name, out.layout, streamed)
+        return Outcome("written", form, merge_notices(notices))
+
+    def _target(
+        self, task: Task, source: Input, prepared: TileWarp, rescale: Rescale | None
+    ) -> Target:
+        recipe, job, meta = self.recipe, prepared.job, source.meta
+        dtype = rescale.dtype if rescale else job.out_dtype
+        if rescale or dtype != job.dtype:
+            meta = replace(meta, maxval=None, bits=None)
+        return Target(
+            task.output,
+            recipe.output.format or choose_format(task.output, source.format),
+            job.out_shape,
+            dtype,
+            output_layout(job, source.layout),
+            meta,
+            recipe.output.quality,
+            recipe.output.compression,
+            recipe.overwrite,
+            recipe.max_pixels,
+        )

@@ -1,0 +1,224 @@
+"""`warpcli warp`."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import click
+
+from warpcli.batch.options import (
+    BatchOptions,
+    FieldOptions,
+    InputOptions,
+    OutputOptions,
+    PictureOptions,
+    SamplingOptions,
+)
+from warpcli.cli.base import define_command, hazard_option, jobs_option, max_pixels_option, option
+from warpcli.cli.console import Console, with_console
+from warpcli.cli.field_options import field_options, input_options, sampling_options
+from warpcli.cli.warp_options import batch_options, output_options, picture_options
+from warpcli.threads import thread_count
+
+if TYPE_CHECKING:
+    from warpcli.batch.planning import Plan
+    from warpcli.batch.recipe import Recipe
+    from warpcli.batch.run import Listener
+    from warpcli.batch.warper import Outcome
+
+
+@define_command(
+    "warp",
+    "warpcli warp samples/chart.png --flow samples/swirl.flo -o out/swirled.png",
+    "warpcli warp samples/frames --grid samples/lens.npz --mode bicubic -o out/lens/",
+    "warpcli warp 'samples/frames/*.png' --flow samples/swirl.flo -o 'out/{stem}_swirled.jpg'",
+    "warpcli warp samples/features.npy --grid samples/features_grid.npy \\\n"
+    "      --no-align-corners -e npu -o out/features.npy",
+)
+@click.argument("inputs", nargs=-1, metavar="INPUT...")
+@option(
+    "Common",
+    "-o",
+    "--output",
+    "out",
+    required=True,
+    metavar="OUT",
+    help="A file, a folder, or a template with {stem}, {suffix}, {name}, {dir} or {index}. "
+    "- is stdout.",
+)
+@option(
+    "Common",
+    "-e",
+    "--engine",
+    default="reference",
+    show_default=True,
+    metavar="NAME[:key=value,...]",
+    help="reference, npu, bpu or mlu. `warpcli engines` lists their options.",
+)
+@field_options()
+@sampling_options
+@picture_options
+@option(
+    "Picture",
+    "--mask-out",
+    metavar="PATH|TEMPLATE",
+    help="Also write which pixels have their source inside the input.",
+)
+@output_options
+@input_options
+@batch_options
+@option(
+    "Batch",
+    "--raw",
+    metavar="WxH:PIXFMT",
+    help="Read and write raw video frames, as between two FFmpeg commands: 1920x1080:rgb24.",
+)
+@jobs_option
+@max_pixels_option
+@hazard_option
+@with_console
+def command(
+    inputs: tuple[str, ...],
+    out: str,
+    engine: str,
+    field: FieldOptions,
+    sampling: SamplingOptions,
+    picture: PictureOptions,
+    mask_out: str | None,
+    output: OutputOptions,
+    reading: InputOptions,
+    batch: BatchOptions,
+    raw: str | None,
+    jobs: int | None,
+    max_pixels: int,
+    fail_on_hazard: bool,
+    console: Console,
+) -> None:
+    """Warp images and tensors: each output pixel takes its value from where a field points.
+
+    INPUT is files, folders or quoted globs, and - is stdin. One field serves every input, and a
+    folder or a quoted glob of fields pairs with them.
+    """
+    if not (inputs or batch.inputs_from or raw):
+        raise click.UsageError("Missing INPUT: name files, folders or quoted globs.")
+    if picture.labels and output.rescale:
+        raise click.UsageError("--rescale would change the values that --labels keeps.")
+    if out == "-" and console.json:
+        raise click.UsageError("-o - and --json both need stdout. Use --json-out FILE.")
+    if out == "-" and sys.stdout.isatty() and not batch.dry_run:
+        raise click.UsageError("-o - would write bytes to the terminal. Pipe or redirect it.")
+
+    from warpcli.batch.inputs import engine_for_input
+    from warpcli.batch.planning import plan_run
+    from warpcli.batch.recipe import Recipe
+    from warpcli.batch.targets import named_format
+
+    if output.format:
+        output = replace(output, format=named_format(output.format))
+    engine = engine_for_input(engine, reading)
+    recipe = Recipe(
+        field, (), engine, sampling, reading, picture, output, console.overwrite, max_pixels
+    )
+    recipe.check()
+    if raw is not None:
+        if mask_out or (output, reading, batch) != (
+            OutputOptions(),
+            InputOptions(),
+            BatchOptions(),
+        ):
+            raise click.UsageError(
+                "--raw takes no --mask-out, and no Output, Input or Batch option."
+            )
+        _warp_video(inputs, out, raw, recipe, thread_count(jobs), console)
+    else:
+        plan = plan_run(
+            inputs,
+            field,
+            reading,
+            batch,
+            out=out,
+            mask_out=mask_out,
+            format=output.format,
+            overwrite=console.overwrite,
+            report=console.json_out,
+        )
+        _warp_files(plan, replace(recipe, shared=plan.shared), batch, thread_count(jobs), console)
+    if fail_on_hazard and console.met_hazard:
+        sys.exit(1)
+
+
+def _warp_files(
+    plan: "Plan", recipe: "Recipe", batch: BatchOptions, jobs: int, console: Console
+) -> None:
+    from warpcli.batch.run import run_plan
+    from warpcli.reports.warp_run import pair_lines, run_document, settings_document, summary_lines
+
+    start = time.perf_counter()
+    files = 0 if batch.dry_run else sum(not task.skipped for task in plan.tasks)
+    with _listening(console, files) as listener:
+        results = run_plan(plan, recipe, batch, jobs, listener)
+    seconds = time.perf_counter() - start
+    say = console.note if plan.destination.text == "-" else console.say
+    for line in pair_lines(plan) if batch.dry_run else ():
+        say(line)
+    console.warn(results.notices)
+    for line in summary_lines(plan, results, recipe.engine, None if batch.dry_run else seconds):
+        say(line)
+    if console.json or console.json_out:
+        console.document(settings_document(recipe, seconds) | run_document(plan, results))
+    if results.count_of("failed"):
+        sys.exit(2)
+
+
+@contextmanager
+def _listening(console: Console, files: int) -> Iterator["Listener"]:
+    """A bar of files, or of pixels if a lone file streams. Failures are said as they happen."""
+    from warpcli.batch.run import Listener
+
+    with ExitStack() as stack:
+        bars: list[Callable[[int], object]] = []
+        lock = threading.Lock()
+        if files > 1:
+            bars.append(stack.enter_context(console.progress(files, "file")))
+
+        def tile(pixels: int, total: int) -> None:
+            with lock:
+                if not bars:
+                    bars.append(stack.enter_context(console.progress(total, "px")))
+                bars[0](pixels)
+
+        def finished(outcome: "Outcome") -> None:
+            if outcome.error:
+                if bars and sys.stderr.isatty():
+                    click.echo("\r\x1b[K", err=True, nl=False)  # the bar is on this line
+                console.error(outcome.error)
+            if files > 1:
+                bars[0](1)
+
+        yield Listener(finished, console.note, tile if files == 1 else None)
+
+
+def _warp_video(
+    inputs: tuple[str, ...], out: str, raw: str, recipe: "Recipe", jobs: int, console: Console
+) -> None:
+    from warpcli.batch.video import Video, warp_video
+    from warpcli.reports.warp_run import settings_document
+
+    if len(inputs) > 1:
+        raise click.UsageError("--raw takes one INPUT: - for stdin, or a file of frames.")
+    start = time.perf_counter()
+    with console.progress(None, "frame") as advance:
+        source = inputs[0] if inputs else "-"
+        piped = warp_video(source, out, Video.parse(raw), recipe, jobs, advance)
+    seconds = time.perf_counter() - start
+    console.warn(piped.notices)
+    (console.note if out == "-" else console.say)(
+        f"Wrote {piped.frames:,} frame(s) of {piped.video} to {'stdout' if out == '-' else out} "
+        f"({recipe.engine}, {seconds:.2f} s)."
+    )
+    frames = {"frames": piped.frames, "raw": str(piped.video)}
+    console.document(settings_document(recipe, seconds) | frames)

@@ -1,0 +1,97 @@
+"""What `warp` says of a run, for people and for programs."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+
+from warpcli.batch.listing import some_of
+from warpcli.batch.planning import Plan, Task
+from warpcli.batch.recipe import Recipe
+from warpcli.batch.run import Results
+from warpcli.batch.warper import Form, Outcome
+
+STATUSES = ("written", "skipped", "failed", "pending")
+
+
+def pair_lines(plan: Plan) -> Iterator[str]:
+    """What a dry run shows."""
+    shared = " + ".join(text for field in plan.shared for text in field.sources)
+    for task in plan.tasks:
+        state = " (skipped: exists)" if task.skipped else ""
+        field = " + ".join(task.field) or shared
+        yield f"{task.input} + {field} -> {', '.join(task.outputs)}{state}"
+
+
+def summary_lines(
+    plan: Plan, results: Results, engine: str, seconds: float | None
+) -> Iterator[str]:
+    """`seconds` is None for a dry run."""
+    counts = Counter(outcome.status for outcome in results.outcomes)
+    total, place = len(plan.tasks), plan.destination
+    if total == 1 and counts["failed"]:
+        return
+    where = f"{_files(counts['pending' if seconds is None else 'written'])} to "
+    where += os.path.join(place.folder, "")
+    if total == 1 and not counts["skipped"]:
+        where = " and ".join("stdout" if path == "-" else path for path in plan.tasks[0].outputs)
+    if seconds is None:
+        yield f"Would write {where}."
+    else:
+        forms = Counter(outcome.form for outcome in results.outcomes if outcome.form)
+        layouts = sorted({form.layout for form in forms})
+        what = f": {_describe(next(iter(forms)))}" if len(forms) == 1 else ""
+        if len(forms) > 1:
+            what = f": of several shapes or types, layout {' and '.join(layouts)}"
+        yield f"Wrote {where}{what} ({engine}, {seconds:.2f} s)."
+    if counts["skipped"]:
+        yield f"Skipped {_files(counts['skipped'])} whose output exists."
+    if plan.passed_over:
+        yield f"Passed over {_files(plan.passed_over)}: hidden, or not an input."
+    if counts["failed"]:
+        pairs = zip(plan.tasks, results.outcomes, strict=True)
+        failed = [task.input for task, outcome in pairs if outcome.status == "failed"]
+        yield f"Failed on {_files(len(failed))}: {some_of(failed, 20)}."
+    if counts["pending"] and seconds is not None:
+        yield f"Stopped with {_files(counts['pending'])} to go. --skip-existing carries on."
+
+
+def _files(count: int) -> str:
+    return f"{count:,} file{'s' * (count != 1)}"
+
+
+def _describe(form: Form) -> str:
+    shape = ",".join(map(str, form.shape))
+    return f"{form.dtype}, shape {shape}, layout {form.layout}{', streamed' * form.streamed}"
+
+
+def settings_document(recipe: Recipe, seconds: float) -> dict[str, object]:
+    return {
+        "engine": recipe.engine,
+        "mode": recipe.mode,
+        "padding": recipe.sampling.padding,
+        "seconds": round(seconds, 3),
+    }
+
+
+def run_document(plan: Plan, results: Results) -> dict[str, object]:
+    shared = [text for field in plan.shared for text in field.sources]
+    pairs = zip(plan.tasks, results.outcomes, strict=True)
+    return {
+        **{status: results.count_of(status) for status in STATUSES},
+        "passed_over": plan.passed_over,
+        "files": [_file_document(task, outcome, shared) for task, outcome in pairs],
+    }
+
+
+def _file_document(task: Task, outcome: Outcome, shared: list[str]) -> dict[str, object]:
+    form = outcome.form
+    return {
+        "input": task.input,
+        "field": task.field or shared,
+        "output": task.output,
+        "mask": task.mask,
+        "status": outcome.status,
+        "error": outcome.error,
+        **(form._asdict() if form else dict.fromkeys(Form._fields)),
+        "warnings": tuple(notice.code for notice in outcome.notices),
+    }
