@@ -29,3 +29,10 @@ def pack_bits(rows: Array, bits: int) -> Array:
     for place in range(count):
         packed |= padded[:, place::count] << (8 - bits * (place + 1))
     return packed
+
+
+def unpack_bits(packed: Array, bits: int) -> Array:
+    """Undo `pack_bits`. The padding stays at the end of each row."""
+    shifts = np.arange(8 - bits, -1, -bits, dtype=np.uint8)
+    table = (np.arange(256, dtype=np.uint8)[:, None] >> shifts) & (2**bits - 1)
+    return table.take(packed, axis=0).reshape(len(packed), -1)

@@ -6,29 +6,26 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import BinaryIO
 
-import imagecodecs
 import numpy as np
 
 from warpcli.arrays import Array
 from warpcli.files import png_pixels
 from warpcli.files.depth import pack_bits, reduce_depth
 from warpcli.files.exif import per_inch, read_exif
+from warpcli.files.png_pixels import HEADER, SIGNATURE, chunk
 from warpcli.files.raster import FIRST_FRAME_ONLY, Meta, Raster, WriteOptions
 from warpcli.limits import MAX_EXPANSION, MAX_HEADER_BYTES
 
-_SIGNATURE = b"\x89PNG\r\n\x1a\n"
-_HEADER = struct.Struct(">IIBBBBB")
 _GREY, _RGB, _PALETTE, _GREY_ALPHA, _RGBA = 0, 2, 3, 4, 6
 _CHANNELS = {_GREY: 1, _RGB: 3, _PALETTE: 1, _GREY_ALPHA: 2, _RGBA: 4}
 _DEPTHS = {_GREY: (1, 2, 4, 8, 16), _PALETTE: (1, 2, 4, 8)}
 _COLOUR_CHUNKS = (b"cICP", b"sRGB", b"gAMA", b"cHRM")
 _METRE = 0.0254
-_LONGEST_CHUNK = 2**30
 
 
 def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
     """Each chunk before IEND. The picture's own checksum stands in for IDAT's."""
-    view, position = memoryview(data), len(_SIGNATURE)
+    view, position = memoryview(data), len(SIGNATURE)
     while position + 8 <= len(data):
         length, kind = struct.unpack_from(">I4s", data, position)
         end = position + 8 + length
@@ -47,11 +44,6 @@ def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
         raise ValueError("it is truncated")
 
 
-def _chunk(kind: bytes, content: bytes | memoryview) -> list[bytes | memoryview]:
-    checksum = imagecodecs.deflate_crc32(content, zlib.crc32(kind)) if content else zlib.crc32(kind)
-    return [struct.pack(">I4s", len(content), kind), content, checksum.to_bytes(4)]
-
-
 class Reader(Raster):
     def _open(self) -> None:
         self.parts: list[memoryview] = []
@@ -63,9 +55,9 @@ class Reader(Raster):
                 found.setdefault(kind, bytes(content))
         if b"CgBI" in found:
             raise ValueError("it is Apple's CgBI variant")
-        if len(found.get(b"IHDR", b"")) != _HEADER.size or not self.parts:
+        if len(found.get(b"IHDR", b"")) != HEADER.size or not self.parts:
             raise ValueError("it lacks a header or a picture")
-        width, height, bits, colour, *methods = self.header = _HEADER.unpack(found[b"IHDR"])
+        width, height, bits, colour, *methods = self.header = HEADER.unpack(found[b"IHDR"])
         known = colour in _CHANNELS and bits in _DEPTHS.get(colour, (8, 16))
         if not known or methods not in ([0, 0, 0], [0, 0, 1]):
             raise ValueError(f"it has colour type {colour}, depth {bits} and methods {methods}")
@@ -97,31 +89,13 @@ class Reader(Raster):
         width, height, bits, colour, _, _, interlaced = self.header
         shape = (height, width, _CHANNELS[colour])
         stream = self.parts[0] if len(self.parts) == 1 else b"".join(self.parts)
-        if bits >= 8 and not interlaced and png_pixels.has_core():
-            values = png_pixels.decode(stream, shape, self.dtype)
-        else:
-            values = self._decode_with_libpng(stream).reshape(shape)
-        step = 255 // (2**bits - 1) if bits < 8 else 1
-        if colour == _PALETTE and step > 1:
-            values //= step
+        values = png_pixels.decode(stream, shape, bits, bool(interlaced))
         if self.key is not None:
-            opaque = (values != self.key * step).any(axis=2, keepdims=True)
-            values = np.dstack([values, opaque * self.dtype.type(np.iinfo(self.dtype).max)])
+            opaque = (values != self.key).any(axis=2, keepdims=True)
+            values = np.dstack([values, opaque * self.dtype.type(2**bits - 1)])
+        if bits < 8 and colour != _PALETTE:
+            values = values * np.uint8(255 // (2**bits - 1))
         return values
-
-    def _decode_with_libpng(self, stream: bytes | memoryview) -> Array:
-        """Shown the bare picture, and indices as greys, libpng converts and prints nothing."""
-        width, height, bits, colour, *methods = self.header
-        header = _HEADER.pack(
-            width, height, bits, _GREY if colour == _PALETTE else colour, *methods
-        )
-        parts = [_SIGNATURE, *_chunk(b"IHDR", header), *_picture(stream), *_chunk(b"IEND", b"")]
-        return png_pixels.decode_with_libpng(b"".join(parts))
-
-
-def _picture(stream: bytes | memoryview) -> Iterator[bytes | memoryview]:
-    for start in range(0, len(stream), _LONGEST_CHUNK):
-        yield from _chunk(b"IDAT", memoryview(stream)[start : start + _LONGEST_CHUNK])
 
 
 def _profile(content: bytes) -> bytes | None:
@@ -156,8 +130,8 @@ def write(file: BinaryIO, array: Array, meta: Meta, options: WriteOptions) -> No
     colour = (
         _PALETTE if meta.palette is not None else (_GREY, _GREY_ALPHA, _RGB, _RGBA)[channels - 1]
     )
-    chunks = [(b"IHDR", _HEADER.pack(width, height, bits, colour, 0, 0, 0))]
-    chunks += [chunk for chunk in meta.png_colour_chunks if not (meta.icc and chunk[0] == b"sRGB")]
+    chunks = [(b"IHDR", HEADER.pack(width, height, bits, colour, 0, 0, 0))]
+    chunks += [entry for entry in meta.png_colour_chunks if not (meta.icc and entry[0] == b"sRGB")]
     if meta.icc:
         chunks.append((b"iCCP", b"ICC profile\0\0" + zlib.compress(meta.icc)))
     if meta.resolution:
@@ -169,9 +143,7 @@ def write(file: BinaryIO, array: Array, meta: Meta, options: WriteOptions) -> No
         chunks.append((b"PLTE", palette[:, :3].tobytes()))
         if palette.shape[1] == 4:
             chunks.append((b"tRNS", palette[:, 3].tobytes()))
-    file.write(b"".join([_SIGNATURE, *(part for chunk in chunks for part in _chunk(*chunk))]))
+    file.write(b"".join([SIGNATURE, *(part for entry in chunks for part in chunk(*entry))]))
     if bits < 8:
         image = pack_bits(image[..., 0], bits)[..., None]
-    for part in png_pixels.encode(image, options):
-        file.writelines(_picture(part))
-    file.writelines(_chunk(b"IEND", b""))
+    file.writelines([*png_pixels.encode(image, options), *chunk(b"IEND", b"")])
