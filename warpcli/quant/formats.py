@@ -22,6 +22,8 @@ class Format:
     storage: str
     """The array type that holds the codes."""
     round_mode: str
+    mantissa_bits: int = 0
+    """Set for IEEE-like formats, which the kernel computes. It looks other floats up in tables."""
 
     @property
     def dtype(self) -> DType:
@@ -103,8 +105,8 @@ FORMATS = {
     row.name: row
     for row in (
         Format("int8", _integer, "int8", "rint"),
-        Format("float8_e4m3fn", _e4m3, "float8_e4m3fn", "rint"),
-        Format("float8_e5m2", _e5m2, "float8_e5m2", "rint"),
+        Format("float8_e4m3fn", _e4m3, "float8_e4m3fn", "rint", mantissa_bits=3),
+        Format("float8_e5m2", _e5m2, "float8_e5m2", "rint", mantissa_bits=2),
         Format("hifloat8", _hifloat8, "uint8", "round"),
     )
 }

@@ -8,7 +8,7 @@ import numpy as np
 from warpcli.arrays import Array
 from warpcli.native import dispatch
 from warpcli.quant import model
-from warpcli.quant.formats import FORMATS, Format
+from warpcli.quant.formats import Format
 from warpcli.quant.quality import Quality
 from warpcli.quant.settings import Block, Settings
 
@@ -22,17 +22,15 @@ def quantize(x: Array, codes: Array, scale: Array, settings: Settings) -> None:
     if not native:
         codes[...], scale[...] = model.quantize(x, settings)
         return
-    integer = settings.dst_type == "int8"
     native.quantize(
         isa,
         *_floats(x),
         codes,
         scale,
         settings.block,
-        b"" if integer else _cast_table(settings.dst_type, settings.round_mode),
+        _describe(settings.format, settings.round_mode),
         settings.dst_type_max,
         settings.min_scale,
-        settings.round_mode == "round",
         settings.chip == "a2",
     )
 
@@ -45,7 +43,7 @@ def dequantize(out: Array, codes: Array, scale: Array, number_format: Format, bl
         return
     target = out if out.dtype.name in _NATIVE_TYPES else np.empty(out.shape, np.float32)
     native.dequantize(
-        isa, *_floats(target), _packed(codes), _packed(scale), block, number_format.values
+        isa, *_floats(target), _packed(codes), _packed(scale), block, _describe(number_format)
     )
     if target is not out:
         out[...] = target
@@ -56,7 +54,7 @@ def measure(x: Array, codes: Array, scale: Array, number_format: Format, block: 
     if not native:
         return model.measure(x, codes, scale, number_format, block)
     totals = native.measure(
-        isa, *_floats(x), codes, scale, block, number_format.values, number_format.limits
+        isa, *_floats(x), codes, scale, block, _describe(number_format)
     )
     return Quality(x.size, *totals)
 
@@ -67,10 +65,20 @@ def _native() -> tuple[ModuleType | None, int]:
 
 
 @functools.cache
-def _cast_table(dst_type: str, round_mode: str) -> bytes:
-    """The code for each upper half of a float32: see `table_key` in the kernel."""
-    keys = np.arange(2**16, dtype=np.uint32) << 16
-    return FORMATS[dst_type].cast(keys.view(np.float32), round_mode).tobytes()
+def _describe(number_format: Format, round_mode: str = "rint") -> tuple[object, ...]:
+    """The kernel's `Format`."""
+    codes_by_key = b""
+    if number_format.name != "int8" and not number_format.mantissa_bits:
+        keys = np.arange(2**16, dtype=np.uint32) << 16
+        codes_by_key = number_format.cast(keys.view(np.float32), round_mode).tobytes()
+    return (
+        number_format.values.tobytes(),
+        number_format.mantissa_bits,
+        codes_by_key,
+        round_mode == "round",
+        number_format.largest,
+        *number_format.limits,
+    )
 
 
 def _floats(x: Array) -> tuple[Array, int]:

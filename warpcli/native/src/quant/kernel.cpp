@@ -3,49 +3,35 @@
 // inner loops never meet a block's edge and every block size runs at full vector width.
 #include "kernel.h"
 
-#include "../simd.h"
+#include "numbers.h"
+
+#define NOINLINE __attribute__((noinline))
+#define INLINE_LAMBDA __attribute__((always_inline))
 
 namespace {
-
-using U16 = Vec<uint16_t, kLanes>;
-
-// The float types. `Bits` is signed, and orders magnitudes as the floats do, with NaN on top.
-struct Float32 {
-  using Bits = int32_t;
-  static F32 read(const void* from) { return load<F32>(from); }
-  static void write(void* to, F32 v) { store(to, v); }
-};
-struct Float16 {
-  using Bits = int16_t;
-  static F32 read(const void* from) { return from_half(load<U16>(from)); }
-  static void write(void* to, F32 v) { store(to, to_half(v)); }
-};
-struct Bfloat16 {
-  using Bits = int16_t;
-  static F32 read(const void* from) { return F32(widen(load<U16>(from)) << 16); }
-  static void write(void* to, F32 v) {
-    const U32 bits = U32(v), rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
-    store(to, convert<U16>(v == v ? rounded : splat<U32>(0x7FC0)));
-  }
-};
 
 struct Tile {
   Index row, rows, column, columns;
   char* scales;
 };
 
-// Calls `work(type, tile)`, where the first argument is one of the three types above.
+// Calls `work(type, family, tile)`, with the job's float type and family of formats.
 template <class Work>
 void each_tile(const Job& job, Work work) {
+  const auto with_family = [&](auto type, const Tile& tile) {
+    if (job.format.mantissa_bits) return work(type, Minifloat(job.format), tile);
+    if (job.format.codes) return work(type, Tabled(job.format), tile);
+    return work(type, Integer(job.format), tile);
+  };
   for (Index row = 0; row < job.rows; row += job.block_rows)
     for (Index column = 0; column < job.columns; column += job.tile_columns) {
       const Tile tile{row, min(job.block_rows, job.rows - row), column,
                       min(job.tile_columns, job.columns - column),
                       job.scales.data + row / job.block_rows * job.scales.stride +
                           column / job.block_columns * 4};
-      if (job.type == kFloat32) work(Float32{}, tile);
-      if (job.type == kFloat16) work(Float16{}, tile);
-      if (job.type == kBfloat16) work(Bfloat16{}, tile);
+      if (job.type == kFloat32) with_family(Float32{}, tile);
+      if (job.type == kFloat16) with_family(Float16{}, tile);
+      if (job.type == kBfloat16) with_family(Bfloat16{}, tile);
     }
 }
 
@@ -85,7 +71,7 @@ ALWAYS_INLINE void each_step(const Job& job, const Tile& tile, Index row, Step s
 }
 
 // Stores a block's scale, and returns what its values are divided or multiplied by.
-ALWAYS_INLINE float choose_scale(float peak, const Encoding& how, char* to) {
+ALWAYS_INLINE float choose_scale(float peak, const Scaling& how, char* to) {
   float scale = how.multiplies ? peak * (1 / how.top) : peak / how.top;
   const bool capped = how.min_scale > 0 && scale < __builtin_inff();
   if (capped) scale = min(scale, 1 / how.min_scale);
@@ -96,7 +82,7 @@ ALWAYS_INLINE float choose_scale(float peak, const Encoding& how, char* to) {
 }
 
 template <class T>
-void find_scales(const Job& job, const Tile& tile, const Encoding how) {
+void find_scales(const Job& job, const Tile& tile, const Scaling how) {
   using Bits = typename T::Bits;
   constexpr Bits magnitude = sizeof(Bits) == 2 ? INT16_MAX : INT32_MAX;
   Bits* __restrict const peaks = static_cast<Bits*>(job.peaks);
@@ -118,50 +104,30 @@ void find_scales(const Job& job, const Tile& tile, const Encoding how) {
   });
 }
 
-// A float's upper half, made odd if its lower half is not zero. With at most 3 mantissa bits,
-// every tie of a format is an even key, so the key rounds exactly as the float does.
-ALWAYS_INLINE I32 table_key(F32 v) {
-  const U32 bits = U32(v);
-  return I32((bits | ((bits & 0xFFFF) + 0xFFFF)) >> 16);
-}
-
-// A tie's lowest bit is clear. Setting it moves ties away from zero, and changes no other result.
-ALWAYS_INLINE I32 to_int8(F32 v, int32_t ties_away) {
-  const F32 clamped = min(max(v, splat<F32>(-128)), splat<F32>(127));
-  return round_to_int(F32((I32(clamped) & (v == v)) | ties_away));
-}
-
-template <class T, bool by_table>
-void cast_tile(const Job& job, const Tile& tile, const Encoding how) {
+template <class T, class Family>
+NOINLINE void cast_tile(const Job& job, const Tile& tile, const Family family, bool multiplies) {
   constexpr Index size = sizeof(typename T::Bits);
   // The next tile is fetched from memory while this one is computed.
   const bool last = tile.column + tile.columns == job.columns;
-  const uintptr_t ahead = last ? tile.rows * job.floats.stride - tile.column * size
-                               : tile.columns * size;
-  for (Index row = 0; row < tile.rows; ++row)
-    each_step<T, kCodes>(job, tile, row, [=](const char* x, char* codes, const float* factors) {
-      for (Index line = 0; line < kStep * size; line += 64)
-        __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(x) + ahead + line), 0, 2);
-      uint32_t keys[kStep];
-      UNROLL for (Index i = 0; i < kStep; i += kLanes) {
-        const F32 value = T::read(x + i * size), factor = load<F32>(factors + i);
-        const F32 scaled = !by_table && how.multiplies ? value * factor : value / factor;
-        store(keys + i, by_table ? table_key(scaled) : to_int8(scaled, how.ties_away));
-      }
-      if (by_table) {
-        asm("" : "+m"(keys));  // loading the keys is quicker than extracting them from vectors
-        UNROLL for (Index i = 0; i < kStep; ++i) codes[i] = char(how.table[keys[i]]);
-      } else {
-        for (Index i = 0; i < kStep; ++i) codes[i] = char(keys[i]);
-      }
-    });
+  const uintptr_t ahead =
+      last ? tile.rows * job.floats.stride - tile.column * size : tile.columns * size;
+  const auto step = [=](const char* x, char* codes, const float* factors) INLINE_LAMBDA {
+    for (Index line = 0; line < kStep * size; line += 64)
+      __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(x) + ahead + line), 0, 2);
+    Floats scaled;
+    for (int i = 0; i < kVectors; ++i) {
+      const F32 value = T::read(x + i * kLanes * size), factor = load<F32>(factors + i * kLanes);
+      scaled[i] = multiplies ? value * factor : value / factor;
+    }
+    family.encode(scaled, codes);
+  };
+  for (Index row = 0; row < tile.rows; ++row) each_step<T, kCodes>(job, tile, row, step);
 }
 
-void quantize(const Job& job, const Encoding& how) {
-  each_tile(job, [&](auto type, const Tile& tile) {
-    using T = decltype(type);
-    find_scales<T>(job, tile, how);
-    how.table ? cast_tile<T, true>(job, tile, how) : cast_tile<T, false>(job, tile, how);
+void quantize(const Job& job, const Scaling& how) {
+  each_tile(job, [&](auto type, auto family, const Tile& tile) {
+    find_scales<decltype(type)>(job, tile, how);
+    cast_tile<decltype(type)>(job, tile, family, how.multiplies);
   });
 }
 
@@ -169,48 +135,56 @@ void read_scales(const Job& job, const Tile& tile) {
   set_factors(job, tile, [](Index, Index, char* scale) { return load<float>(scale); });
 }
 
-ALWAYS_INLINE F32 decode(const char* codes, const Decoding& format) {
-  F32 values{};
-  UNROLL for (int i = 0; i < kLanes; ++i) values[i] = format.values[uint8_t(codes[i])];
-  return values;
+template <class T, class Family>
+NOINLINE void restore_tile(const Job& job, const Tile& tile, const Family family) {
+  const auto step = [=](char* x, const char* codes, const float* scales) INLINE_LAMBDA {
+    Floats values;
+    family.decode(codes, values);
+    for (int i = 0; i < kVectors; ++i) values[i] *= load<F32>(scales + i * kLanes);
+    T::write(x, values);
+  };
+  for (Index row = 0; row < tile.rows; ++row) each_step<T, kFloats>(job, tile, row, step);
 }
 
-void dequantize(const Job& job, const Decoding& format) {
-  each_tile(job, [&](auto type, const Tile& tile) {
-    using T = decltype(type);
+void dequantize(const Job& job) {
+  each_tile(job, [&](auto type, auto family, const Tile& tile) {
     read_scales(job, tile);
-    for (Index row = 0; row < tile.rows; ++row)
-      each_step<T, kFloats>(job, tile, row, [&](char* x, const char* codes, const float* scales) {
-        UNROLL for (Index i = 0; i < kStep; i += kLanes)
-          T::write(x + i * sizeof(typename T::Bits),
-                   decode(codes + i, format) * load<F32>(scales + i));
-      });
+    restore_tile<decltype(type)>(job, tile, family);
   });
 }
 
 // In float64, where no float32's square overflows or underflows.
 ALWAYS_INLINE F64 squares(F32 v) {
-  const auto wide = convert<Vec<double, kLanes>>(v);
-  const F64 low = load<F64>(&wide), high = load<F64>((const char*)&wide + sizeof(F64));
+#if WARPCLI_X86
+  const F64 low = _mm256_cvtps_pd(_mm256_castps256_ps128(v));
+  const F64 high = _mm256_cvtps_pd(_mm256_extractf128_ps(v, 1));
+#else
+  const F64 low{v[0], v[1]}, high{v[2], v[3]};
+#endif
   return low * low + high * high;
 }
 
-template <class T>
-void measure_row(const Job& job, const Tile& tile, Index row, const Decoding& format, Totals& sum) {
+template <class T, class Family>
+NOINLINE void measure_row(const Job& job, const Tile& tile, Index row, const Family family,
+                          Totals& sum) {
+  const float low = job.format.low, high = job.format.high;
   F64 signal{}, noise{};
   I32 max_error{}, saturated{}, flushed{};
-  each_step<T, kNothing>(job, tile, row, [&](const char* x, const char* codes, const float* scales)
-                                             __attribute__((always_inline)) {
-    for (Index i = 0; i < kStep; i += kLanes) {
-      const F32 value = T::read(x + i * sizeof(typename T::Bits)), scale = load<F32>(scales + i);
-      const F32 restored = decode(codes + i, format) * scale, error = abs(value - restored);
+  const auto step = [&](const char* x, const char* codes, const float* scales) INLINE_LAMBDA {
+    Floats decoded;
+    family.decode(codes, decoded);
+    for (int i = 0; i < kVectors; ++i) {
+      const F32 value = T::read(x + i * kLanes * sizeof(typename T::Bits));
+      const F32 scale = load<F32>(scales + i * kLanes), restored = decoded[i] * scale;
+      const F32 error = abs(value - restored);
       signal += squares(value);
       noise += squares(error);
       max_error = max(max_error, I32(error));
-      saturated -= (value < format.low * scale) | (value > format.high * scale);
+      saturated -= (value < low * scale) | (value > high * scale);
       flushed -= (value != 0) & (restored == 0);
     }
-  });
+  };
+  each_step<T, kNothing>(job, tile, row, step);
   for (int i = 0; i < kLanes / 2; ++i) sum.signal += signal[i], sum.noise += noise[i];
   for (int i = 0; i < kLanes; ++i) {
     sum.max_error_bits = max<int32_t>(sum.max_error_bits, max_error[i]);
@@ -218,11 +192,11 @@ void measure_row(const Job& job, const Tile& tile, Index row, const Decoding& fo
   }
 }
 
-void measure(const Job& job, const Decoding& format, Totals& sum) {
-  each_tile(job, [&](auto type, const Tile& tile) {
+void measure(const Job& job, Totals& sum) {
+  each_tile(job, [&](auto type, auto family, const Tile& tile) {
     read_scales(job, tile);
     for (Index row = 0; row < tile.rows; ++row)
-      measure_row<decltype(type)>(job, tile, row, format, sum);
+      measure_row<decltype(type)>(job, tile, row, family, sum);
   });
 }
 

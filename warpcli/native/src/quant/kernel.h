@@ -16,9 +16,19 @@ struct Rows {
   Index stride;
 };
 
+// An 8-bit format is a minifloat if it has `mantissa_bits`, tabled if it has `codes`, or else int8.
+struct Format {
+  float values[256];
+  int mantissa_bits;
+  const uint8_t* codes;
+  bool ties_away;
+  float largest, low, high;  // beyond `low` and `high`, a cast saturates
+};
+
 // One matrix, its codes and its scales. A block is no larger than the matrix.
 struct Job {
   Type type;
+  const Format& format;
   Rows floats, codes, scales;
   Index rows, columns, block_rows, block_columns;
   Index tile_columns;  // a multiple of block_columns
@@ -29,15 +39,9 @@ struct Job {
 
 constexpr Index kStep = 32;  // values handled at a time
 
-struct Encoding {
-  const uint8_t* table;  // the code for each `table_key`, or null for int8
+struct Scaling {
   float top, min_scale;
-  bool ties_away, multiplies;  // chip a2 multiplies by a reciprocal where the 950 divides
-};
-
-struct Decoding {
-  float values[256];
-  float low, high;  // beyond these, a cast saturates
+  bool multiplies;  // chip a2 multiplies by a reciprocal where the 950 divides
 };
 
 struct Totals {
@@ -47,9 +51,9 @@ struct Totals {
 };
 
 struct Kernels {
-  void (*quantize)(const Job&, const Encoding&);
-  void (*dequantize)(const Job&, const Decoding&);
-  void (*measure)(const Job&, const Decoding&, Totals&);
+  void (*quantize)(const Job&, const Scaling&);
+  void (*dequantize)(const Job&);
+  void (*measure)(const Job&, Totals&);
 };
 
 #define DECLARE_KERNELS(number, isa) \

@@ -10,11 +10,31 @@ namespace {
 
 constexpr Index kTileColumns = 2048;
 
-// The arguments that every function starts with: a stack of matrices, its codes and its scales.
+// The arguments that every function takes: a stack of matrices, its codes and its scales.
 struct Call {
   int isa, type;
   PyObject *floats, *codes, *scales;
   Py_ssize_t block_rows, block_columns;
+  Format format;
+
+  template <class... More>
+  bool parse(PyObject* arguments, const char* types, More... more) {
+    const char *values, *table;
+    Py_ssize_t values_size, table_size;
+    int ties_away;
+    if (!PyArg_ParseTuple(arguments, types, &isa, &floats, &type, &codes, &scales, &block_rows,
+                          &block_columns, &values, &values_size, &format.mantissa_bits, &table,
+                          &table_size, &ties_away, &format.largest, &format.low, &format.high,
+                          more...))
+      return false;
+    if (values_size != sizeof format.values || (table_size && table_size != 1 << 16) ||
+        format.mantissa_bits < 0 || format.mantissa_bits > 6)
+      return fail("bad format");
+    std::memcpy(format.values, values, sizeof format.values);
+    format.codes = table_size ? reinterpret_cast<const uint8_t*>(table) : nullptr;
+    format.ties_away = ties_away;
+    return true;
+  }
 
   // Calls `work(kernels, job)` on each matrix, without the GIL. On failure it sets an exception.
   template <class Work>
@@ -45,8 +65,8 @@ struct Call {
     float* const scratch = reinterpret_cast<float*>((uintptr_t(memory) + 63) & ~uintptr_t(63));
     Py_BEGIN_ALLOW_THREADS
     for (Index i = 0; i < matrices; ++i)
-      work(*kernels, Job{Type(type), matrix(x, i), matrix(y, i), matrix(scale, i), rows, columns,
-                         height, width, tile, scratch, scratch + places});
+      work(*kernels, Job{Type(type), format, matrix(x, i), matrix(y, i), matrix(scale, i), rows,
+                         columns, height, width, tile, scratch, scratch + places});
     Py_END_ALLOW_THREADS
     PyMem_Free(memory);
     return true;
@@ -64,30 +84,15 @@ struct Call {
   }
 };
 
-template <class... More>
-bool parse(PyObject* arguments, const char* format, Call& call, More... more) {
-  return PyArg_ParseTuple(arguments, format, &call.isa, &call.floats, &call.type, &call.codes,
-                          &call.scales, &call.block_rows, &call.block_columns, more...);
-}
-
-bool set_values(Decoding& format, const Buffer& values) {
-  if (values.view.len != sizeof format.values) return fail("expected 256 float32 values");
-  std::memcpy(format.values, values.view.buf, sizeof format.values);
-  return true;
-}
+#define CALL_TYPES "iOiOO(nn)(y#iy#pfff)"
 
 PyObject* quantize(PyObject*, PyObject* arguments) {
   Call call;
-  const char* table;
-  Py_ssize_t size;
-  float top, min_scale;
-  int ties_away, multiplies;
-  if (!parse(arguments, "iOiOO(nn)y#ffpp", call, &table, &size, &top, &min_scale, &ties_away,
-             &multiplies))
+  Scaling how;
+  int multiplies;
+  if (!call.parse(arguments, CALL_TYPES "ffp", &how.top, &how.min_scale, &multiplies))
     return nullptr;
-  if (size && (size != 1 << 16 || multiplies)) return fail("bad table of codes");
-  const Encoding how{size ? reinterpret_cast<const uint8_t*>(table) : nullptr, top, min_scale,
-                     bool(ties_away), bool(multiplies)};
+  how.multiplies = multiplies;
   if (!call.run(false, true, [&](const Kernels& k, const Job& job) { k.quantize(job, how); }))
     return nullptr;
   Py_RETURN_NONE;
@@ -95,22 +100,17 @@ PyObject* quantize(PyObject*, PyObject* arguments) {
 
 PyObject* dequantize(PyObject*, PyObject* arguments) {
   Call call;
-  Buffer values;
-  Decoding format{};
-  if (!parse(arguments, "iOiOO(nn)y*", call, &values.view) || !set_values(format, values) ||
-      !call.run(true, false, [&](const Kernels& k, const Job& job) { k.dequantize(job, format); }))
+  if (!call.parse(arguments, CALL_TYPES) ||
+      !call.run(true, false, [](const Kernels& k, const Job& job) { k.dequantize(job); }))
     return nullptr;
   Py_RETURN_NONE;
 }
 
 PyObject* measure(PyObject*, PyObject* arguments) {
   Call call;
-  Buffer values;
-  Decoding format{};
   Totals sum{};
-  if (!parse(arguments, "iOiOO(nn)y*(ff)", call, &values.view, &format.low, &format.high) ||
-      !set_values(format, values) ||
-      !call.run(false, false, [&](const Kernels& k, const Job& j) { k.measure(j, format, sum); }))
+  if (!call.parse(arguments, CALL_TYPES) ||
+      !call.run(false, false, [&](const Kernels& k, const Job& job) { k.measure(job, sum); }))
     return nullptr;
   float max_error;
   std::memcpy(&max_error, &sum.max_error_bits, sizeof max_error);
