@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from warpcli.arrays import Array, Box, DType
+from warpcli.errors import WarpError
 from warpcli.fields.convert import convert_axis
 from warpcli.fields.field import Field, Kind, Size
 from warpcli.threads import parallel_map
@@ -17,9 +18,9 @@ Planes = tuple[Array, Array]
 """x and y, which broadcast against each other."""
 
 
-def strips(box: Box, points: int = STRIP_POINTS) -> Iterator[Box]:
+def strips(box: Box, points: int = STRIP_POINTS, width: int = STRIP_POINTS) -> Iterator[Box]:
     """Pieces of one image each and at most `points` pixels, that cover a box."""
-    columns = max(min(box.shape[2], points), 1)
+    columns = max(min(box.shape[2], points, width), 1)
     rows = points // columns
     for n in range(box.n.start, box.n.stop):
         for y in range(box.y.start, box.y.stop, rows):
@@ -60,7 +61,7 @@ class Computed:
             target[..., 0], target[..., 1] = self.compute(strip)
 
         parallel_map(fill, list(strips(box)), self.threads)
-        return values[(..., *region[3:])]
+        return values[..., region[3]]
 
 
 def planes_as(field: Field, to: Kind, strip: Box, source_size: Size, align_corners: bool) -> Planes:
@@ -77,17 +78,13 @@ def planes_as(field: Field, to: Kind, strip: Box, source_size: Size, align_corne
 
 
 def converted(
-    field: Field,
-    to: Kind,
-    source_size: Size,
-    align_corners: bool,
-    dtype: type[np.floating] = np.float64,
-    threads: int = 1,
+    field: Field, to: Kind, align_corners: bool, dtype: str = "float64", threads: int = 1
 ) -> Field:
     """The same positions as another kind, computed in float64 and rounded once to `dtype`.
 
     A grid is read by the convention that it records, and `align_corners` is the result's.
     """
+    source_size = field.source_size or field.size
     recorded = align_corners if field.align_corners is None else field.align_corners
 
     def compute(strip: Box) -> Planes:
@@ -108,3 +105,19 @@ def converted(
         shift=None,
         half_bits=0,
     )
+
+
+def settle_source_size(field: Field, given: Size | None) -> Size:
+    """The size of a field's input: the one given, the one that it records, or a flow's own."""
+    recorded = field.source_size
+    if given and recorded and given != recorded:
+        raise WarpError(
+            f"the {field.kind} was made for an input of {recorded[1]}x{recorded[0]}, not "
+            f"{given[1]}x{given[0]}. Leave the input's size out."
+        )
+    if not (given or recorded or field.kind == "flow"):
+        raise WarpError(
+            f"this {field.kind} does not record the size of its input. "
+            "Give it with --input-size WxH (input_shape=(H, W) in Python)."
+        )
+    return given or recorded or field.size

@@ -22,7 +22,7 @@ class QuantizedGrid:
     """The fraction bits of offsets, and None for Nash's form."""
     scales: tuple[float, float]
     """What one step is worth in x and in y."""
-    input_size: Size | None
+    input_shape: Size | None
     """The height and width of the input that it was made for, if known."""
     align_corners: bool
 
@@ -30,23 +30,23 @@ class QuantizedGrid:
         """Offsets as a flow, exactly, or Nash's form as a grid."""
         if self.kind == "nash":
             values = self.values * np.array(self.scales)
-            return Field("grid", values, self.align_corners, self.input_size)
+            return Field("grid", values, self.align_corners, self.input_shape)
         values = np.multiply(self.values, self.scales[0], dtype=np.float32)
-        return Field("flow", values, source_size=self.input_size, shift=self.shift)
+        return Field("flow", values, source_size=self.input_shape, shift=self.shift)
 
 
-def offsets_grid(values: Array, shift: int, input_size: Size | None = None) -> QuantizedGrid:
-    return QuantizedGrid(values, "offsets", shift, (2.0**-shift,) * 2, input_size, False)
+def offsets_grid(values: Array, shift: int, input_shape: Size | None = None) -> QuantizedGrid:
+    return QuantizedGrid(values, "offsets", shift, (2.0**-shift,) * 2, input_shape, False)
 
 
-def nash_grid(values: Array, input_size: Size, align_corners: bool) -> QuantizedGrid:
-    scales = nash_scales(input_size, align_corners)
-    return QuantizedGrid(values, "nash", None, scales, input_size, align_corners)
+def nash_grid(values: Array, input_shape: Size, align_corners: bool) -> QuantizedGrid:
+    scales = nash_scales(input_shape, align_corners)
+    return QuantizedGrid(values, "nash", None, scales, input_shape, align_corners)
 
 
-def nash_scales(input_size: Size, align_corners: bool) -> tuple[float, float]:
+def nash_scales(input_shape: Size, align_corners: bool) -> tuple[float, float]:
     """For x, then y. They take int16's range one pixel past each side of the input."""
-    y, x = ((1 + 2 / max(side - align_corners, 1)) / 32767 for side in input_size)
+    y, x = ((1 + 2 / max(side - align_corners, 1)) / 32767 for side in input_shape)
     return x, y
 
 
@@ -54,9 +54,9 @@ class UnscaledNash(Field):
     """Nash's steps from a file with no header. Their scales wait for the input's size."""
 
 
-def scaled_for(field: Field, input_size: Size, align_corners: bool | None) -> Field:
+def scaled_for(field: Field, input_shape: Size, align_corners: bool | None) -> Field:
     """Give `UnscaledNash` its scales. Any other field is returned as it is."""
     if not isinstance(field, UnscaledNash):
         return field
-    values = field.array * np.array(nash_scales(input_size, bool(align_corners)))
+    values = field.array * np.array(nash_scales(input_shape, bool(align_corners)))
     return Field("grid", values, notices=field.notices)

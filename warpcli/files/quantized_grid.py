@@ -1,7 +1,6 @@
 """Quantized grids: `.npz` with their settings, bare `.npy`, and a board's headerless `.bin`."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,10 +8,10 @@ import numpy as np
 
 from warpcli.arrays import Array
 from warpcli.errors import Notice, WarpError, unknown_name
-from warpcli.fields.field import Field, Size, field_from_array
+from warpcli.fields.field import Field, Kind, Size, field_from_array
 from warpcli.fields.quantized import QuantizedGrid, UnscaledNash, offsets_grid
 from warpcli.files import npy
-from warpcli.files.atomic import atomic_write, check_output
+from warpcli.files.atomic import atomic_write
 from warpcli.files.formats import suffix_of
 from warpcli.files.npz import Archive, write_archive
 from warpcli.files.raw import read_stored, write_stored
@@ -21,18 +20,17 @@ from warpcli.limits import MAX_PIXELS, check_pixels
 
 VERSION = 1
 SUFFIXES = (".npz", ".npy", ".bin")
-_FLAGS = {"offsets": "flow", "nash": "grid"}
+FLAGS: dict[str, Kind] = {"offsets": "flow", "nash": "grid"}
 _SHIFTS = range(9)
 
 
-def check_quantized_output(path: Path, *, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
+def check_suffix(path: Path) -> None:
     if suffix_of(path) not in SUFFIXES:
         raise WarpError(f"{path}: {unknown_name('output suffix', suffix_of(path), SUFFIXES)}")
-    check_output(path, overwrite=overwrite, inputs=inputs)
 
 
 def write_quantized(path: Path, grid: QuantizedGrid, *, overwrite: bool) -> None:
-    check_quantized_output(path, overwrite=overwrite)
+    check_suffix(path)
     with atomic_write(path, overwrite=overwrite) as file:
         if suffix_of(path) == ".bin":
             write_stored(file, grid.values.transpose(0, 3, 1, 2))
@@ -45,14 +43,14 @@ def write_quantized(path: Path, grid: QuantizedGrid, *, overwrite: bool) -> None
                 "values": grid.values,
                 "shift": grid.shift,
                 "scales": grid.scales,
-                "input_size": grid.input_size,
+                "input_shape": grid.input_shape,
                 "align_corners": grid.align_corners,
             }
             write_archive(file, {k: np.asarray(v) for k, v in entries.items() if v is not None})
 
 
 def holds_quantized(archive: Archive) -> bool:
-    return "version" in archive and archive.setting("kind") in tuple(_FLAGS)
+    return "version" in archive and archive.setting("kind") in tuple(FLAGS)
 
 
 def read_quantized(archive: Archive) -> QuantizedGrid:
@@ -65,7 +63,7 @@ def read_quantized(archive: Archive) -> QuantizedGrid:
 
     def pair(name: str, real: type) -> list[float]:
         found = archive.setting(name)
-        numbers = found if isinstance(found, list) else []
+        numbers: list[float] = found if isinstance(found, list) else []
         usable = all(type(number) is real and 0 < number < math.inf for number in numbers)
         require(len(numbers) == 2 and usable, f"its {name} is not two positive numbers")
         return numbers
@@ -75,7 +73,7 @@ def read_quantized(archive: Archive) -> QuantizedGrid:
     require(values.dtype == np.int16 and well_shaped, "its values are not int16 [N, H, W, 2]")
     check_pixels(archive.name, values.size // 2, values.size * 4, archive.max_pixels)
     require(type(align_corners) is bool, "its align_corners is not true or false")
-    height, width = map(int, pair("input_size", int))
+    height, width = map(int, pair("input_shape", int))
     x, y = pair("scales", float)
     shift = archive.setting("shift")
     if archive.setting("kind") == "nash":
@@ -154,6 +152,6 @@ def _is_nash(name: str, kind: str, format: str | None, shift: int | None) -> boo
 
 
 def _check_flag(name: str, form: str, kind: str) -> None:
-    if kind != _FLAGS[form]:
+    if kind != FLAGS[form]:
         held = "Nash's normalized grid" if form == "nash" else "quantized offsets"
-        raise WarpError(f"{name}: holds {held}. Give it as --{_FLAGS[form]}, not --{kind}.")
+        raise WarpError(f"{name}: holds {held}. Give it as --{FLAGS[form]}, not --{kind}.")

@@ -1,0 +1,91 @@
+"""`warpcli convert-grid`."""
+
+from dataclasses import replace
+
+from warpcli.batch.field_request import FieldOutput
+from warpcli.batch.options import FieldKind, FieldOptions
+from warpcli.cli.base import SIZE, OneOf, define_command, jobs_option, max_pixels_option, option
+from warpcli.cli.console import Console, with_console
+from warpcli.cli.field_options import FIELD_KINDS, align_option, field_options
+from warpcli.cli.field_output import output_options, write_and_report
+
+
+@define_command(
+    "convert-grid",
+    "warpcli convert-grid --flow samples/swirl.flo --to grid --align-corners -o out/swirl_grid.npy",
+    "warpcli convert-grid --grid samples/lens.npz -o out/map_x.tif --output2 out/map_y.tif",
+    "warpcli convert-grid --flow samples/swirl.flo --invert -o out/unswirl.flo",
+    "warpcli convert-grid --grid samples/lens.npz --then samples/swirl.flo -o out/both.npz",
+)
+@field_options()
+@option(
+    "Field",
+    "--input-size",
+    type=SIZE,
+    help="The size of what the field warps.  [default: what the file records, or a flow's own]",
+)
+@align_option("Field")
+@output_options("the input's kind")
+@option("Changes", "--invert", is_flag=True, help="Undo the warp, or turn a forward flow round.")
+@option(
+    "Changes",
+    "--then",
+    multiple=True,
+    metavar="FILE",
+    help="Follow the warp with this one, so that both resample once. Repeat it for more.",
+)
+@option(
+    "Changes",
+    "--then-kind",
+    type=OneOf(FIELD_KINDS),
+    help="The kind of those fields.  [default: what a file shows, or the first field's]",
+)
+@jobs_option
+@max_pixels_option
+@with_console
+def command(
+    console: Console,
+    field: FieldOptions,
+    input_size: tuple[int, int] | None,
+    align_corners: bool | None,
+    output: FieldOutput,
+    invert: bool,
+    then: tuple[str, ...],
+    then_kind: FieldKind | None,
+    jobs: int | None,
+    max_pixels: int,
+) -> None:
+    """Convert a field to another kind or format, invert it, or chain it with others.
+
+    --invert comes before --then. The align flags say how to write a grid, and how to read one
+    whose file does not record that.
+    """
+    from warpcli.batch.field_chain import chain, evident_kind, load_settled
+    from warpcli.batch.field_output import check_outputs
+    from warpcli.fields.computed import settle_source_size
+    from warpcli.ops.field_checks import settle_alignment
+
+    check_outputs([output.path, output.second], [*field.sources, *then], console.overwrite)
+    kind = output.kind(field.kind)
+    loaded = load_settled(field, input_size, align_corners, max_pixels)
+    if kind != "grid" and field.kind != "stmap":
+        settle_alignment(loaded, align_corners)
+    aligned = kind == "grid" and bool(
+        loaded.align_corners if align_corners is None else align_corners
+    )
+    following = [FieldOptions(then_kind or evident_kind(path, field.kind), path) for path in then]
+    result = chain(loaded, invert, following, align_corners, max_pixels)
+    if (aligned if kind in ("grid", "stmap") else None) != result.align_corners:
+        result = replace(result, source_size=settle_source_size(result, None))
+    console.warn(result.notices)
+    wide = loaded.values.dtype == "float64" and field.kind != "stmap" and not field.format
+    write_and_report(
+        console,
+        result,
+        kind,
+        output,
+        align_corners=aligned,
+        max_pixels=max_pixels,
+        jobs=jobs,
+        dtype="float64" if wide else "float32",
+    )

@@ -1,0 +1,130 @@
+"""`warpcli quantize-grid`."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from warpcli.batch.options import FieldOptions
+from warpcli.cli.base import SIZE, OneOf, define_command, hazard_option, max_pixels_option, option
+from warpcli.cli.console import Console, with_console
+from warpcli.cli.field_options import align_option, field_options
+from warpcli.cli.field_output import output_path_option, size_text
+
+if TYPE_CHECKING:
+    from warpcli.ops.quantize_field import Quantization
+
+
+@define_command(
+    "quantize-grid",
+    "warpcli quantize-grid --flow samples/swirl.flo -o out/swirl_int16.npz",
+    "warpcli warp samples/chart.png --flow out/swirl_int16.npz -e bpu -o out/chart_bpu.png",
+    "warpcli quantize-grid --grid samples/lens.npz --march bayes -o out/lens.bin",
+    "warpcli quantize-grid --grid samples/lens.npz --march nash -o out/lens_nash.npz",
+)
+@field_options()
+@output_path_option("An .npz with its settings, a bare .npy, or a board's raw .bin.")
+@option(
+    "Quantization",
+    "--input-size",
+    type=SIZE,
+    help="The size of what will be warped.  [default: what the file records, or a flow's own]",
+)
+@align_option("Quantization")
+@option(
+    "Quantization",
+    "--shift",
+    type=click.IntRange(0, 8),
+    metavar="N",
+    help="The fraction bits of an offset.  [default: the board's rule, by size]",
+)
+@option(
+    "Quantization",
+    "--round",
+    "rounding",
+    type=OneOf(("half-up", "half-even")),
+    default="half-up",
+    show_default=True,
+    help="Where ties go. Newer toolchains round half to even.",
+)
+@option(
+    "Quantization",
+    "--march",
+    type=OneOf(("any", "bayes", "bayes-e", "nash")),
+    default="any",
+    show_default=True,
+    help="The board whose limits are checked. nash writes its normalized grid, not offsets.",
+)
+@hazard_option
+@max_pixels_option
+@with_console
+def command(
+    console: Console,
+    field: FieldOptions,
+    output: Path,
+    input_size: tuple[int, int] | None,
+    align_corners: bool | None,
+    shift: int | None,
+    rounding: str,
+    march: str,
+    fail_on_hazard: bool,
+    max_pixels: int,
+) -> None:
+    """Quantize a field to int16 for a Horizon board, and report the error in pixels."""
+    from warpcli.batch.field_output import check_outputs
+    from warpcli.batch.fields import load_field, note_alignment
+    from warpcli.files.quantized_grid import check_suffix, write_quantized
+    from warpcli.ops.quantize_field import quantize_field
+
+    check_suffix(output)
+    check_outputs([output], field.sources, console.overwrite)
+    loaded = note_alignment(load_field(field, max_pixels=max_pixels), align_corners)
+    result, notices = quantize_field(loaded, input_size, align_corners, shift, rounding, march)
+    write_quantized(output, result, overwrite=console.overwrite)
+    console.warn(notices)
+    console.say(_summary(result, output))
+    console.document(
+        {
+            "outputs": [output],
+            "kind": result.kind,
+            "shape": result.values.shape,
+            "input_shape": result.input_shape,
+            "align_corners": result.align_corners,
+            "shift": result.shift,
+            "scales": result.scales,
+            "max_error": result.max_error,
+            "rms_error": result.rms_error,
+            "saturated": result.saturated,
+            "unknown": result.unknown,
+        }
+    )
+    if fail_on_hazard and console.met_hazard:
+        sys.exit(1)
+
+
+def _summary(result: "Quantization", output: Path) -> str:
+    assert result.input_shape is not None
+    size, suffix = size_text(result.values.shape[1:3]), output.suffix.lower()
+    if result.shift is None:
+        what, flag = "normalized grid", "--grid"
+        scale = f"scales     {result.scales[0]:.9g} in x, {result.scales[1]:.9g} in y"
+        settings = f"--field-format nash --{'' if result.align_corners else 'no-'}align-corners"
+    else:
+        what, flag = "offsets", "--flow"
+        scale = (
+            f"shift      {result.shift}\n"
+            f"scale      1/{2**result.shift} pixel, reaching {32767 * result.scales[0]:g} pixels"
+        )
+        settings = f"--field-shift {result.shift}"
+    settings = {".npz": "", ".npy": f" {settings}", ".bin": f" --field-size {size} {settings}"}[
+        suffix
+    ]
+    return (
+        f"Wrote the {size} int16 {what} for a {size_text(result.input_shape)} input.\n"
+        f"{scale}\n"
+        f"error      {result.max_error:.4g} pixels at most, {result.rms_error:.4g} RMS\n"
+        f"saturated  {result.saturated:,} of {result.values.size // 2:,}\n"
+        f"Warp with: {flag} {shlex.quote(str(output))}{settings}"
+    )

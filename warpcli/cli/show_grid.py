@@ -1,0 +1,123 @@
+"""`warpcli show-grid`."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from warpcli.batch.options import FieldOptions
+from warpcli.cli.base import SIZE, OneOf, define_command, max_pixels_option, option
+from warpcli.cli.console import Console, with_console
+from warpcli.cli.field_options import Finite, align_option, field_options
+from warpcli.cli.field_output import output_path_option, size_text
+from warpcli.errors import Notice, WarpError
+
+
+@define_command(
+    "show-grid",
+    "warpcli show-grid --flow samples/swirl.flo -o out/swirl_colors.png",
+    "warpcli show-grid --grid samples/lens.npz --style mesh -o out/lens_mesh.png",
+)
+@field_options()
+@option(
+    "Field",
+    "--input-size",
+    type=SIZE,
+    help="The size of what the field warps.  [default: what the file records, or its own]",
+)
+@align_option("Field")
+@option(
+    "Field",
+    "--index",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="Which field of a batch.  [default: 0]",
+)
+@output_path_option("The picture to write.")
+@option(
+    "Output",
+    "--style",
+    type=OneOf(("color", "mesh")),
+    default="color",
+    show_default=True,
+    help="Offsets on the colour wheel, or the output's rows and columns drawn on the input.",
+)
+@option(
+    "Output",
+    "--max-length",
+    type=Finite(),
+    metavar="PIXELS",
+    help="The length at the wheel's rim. Fix it to compare pictures.  [default: the longest]",
+)
+@option("Output", "--no-legend", is_flag=True, help="Write just the colours, one for each pixel.")
+@option(
+    "Output",
+    "--spacing",
+    type=click.IntRange(1, 2**31),
+    metavar="PIXELS",
+    help="Between the mesh's lines.  [default: 24 cells across]",
+)
+@max_pixels_option
+@with_console
+def command(
+    console: Console,
+    field: FieldOptions,
+    input_size: tuple[int, int] | None,
+    align_corners: bool | None,
+    index: int | None,
+    output: Path,
+    style: str,
+    max_length: float | None,
+    no_legend: bool,
+    spacing: int | None,
+    max_pixels: int,
+) -> None:
+    """Draw a field on the standard colour wheel, or as a deformed mesh."""
+    import numpy as np
+
+    from warpcli.batch.field_chain import load_settled
+    from warpcli.batch.field_output import check_outputs
+    from warpcli.fields.computed import converted
+    from warpcli.files.table import write_raster
+    from warpcli.ops.field_checks import settle_alignment
+    from warpcli.reports import field_picture as pictures
+
+    if max_length is not None and max_length <= 0:
+        raise click.UsageError("--max-length takes a positive number.")
+    if (max_length or no_legend) if style == "mesh" else spacing:
+        raise click.UsageError(
+            "--spacing is for --style mesh; --max-length and --no-legend are not."
+        )
+    check_outputs([output], field.sources, console.overwrite)
+    loaded = load_settled(field, input_size, align_corners, max_pixels)
+    aligned, count = settle_alignment(loaded, align_corners), loaded.values.shape[0]
+    if (index or 0) >= count:
+        raise WarpError(f"{field.source}: holds {count} field(s). Give an --index below {count}.")
+    console.warn(loaded.notices)
+    if count > 1 and index is None:
+        text = f"this is the first of {count} fields. Choose another with --index."
+        console.warn([Notice("first-of-batch", text)])
+    source_size = loaded.source_size or loaded.size
+    if loaded.source_size is None and loaded.kind == "grid":
+        text = "the input is taken to be of the grid's own size. Give another with --input-size."
+        console.warn([Notice("assumed-input-size", text)])
+
+    loaded = replace(loaded, source_size=source_size)
+    flow = pictures.thinned(converted(loaded, "flow", aligned, "float32"), index or 0)
+    longest = pictures.longest_vector(flow)
+    unknown = int(np.count_nonzero(~np.isfinite(flow).all(axis=-1)))
+    if style == "mesh":
+        positions = pictures.thinned(converted(loaded, "map", aligned, "float32"), index or 0)
+        picture = pictures.mesh(positions, loaded.size, source_size, spacing)
+    else:
+        picture = pictures.wheel_colours(flow, max_length or longest)
+        if not no_legend:
+            picture = pictures.with_legend(picture, max_length or longest, unknown)
+    console.warn(write_raster(output, picture, "hwc", overwrite=console.overwrite))
+    console.say(
+        f"Wrote {output}: a {size_text(loaded.size)} {field.kind}, whose longest offset is "
+        f"{longest:.4g} pixels." + (f" {unknown:,} pixels are unknown." if unknown else "")
+    )
+    console.document(
+        {"outputs": [output], "shape": loaded.values.shape, "longest": longest, "unknown": unknown}
+    )

@@ -1,0 +1,63 @@
+"""How fast a field's positions move from pixel to pixel, with its tears left out."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from warpcli.arrays import Array, Box
+from warpcli.fields.computed import Planes, within
+from warpcli.fields.field import Size
+
+_HALO = 2
+
+
+class Slopes(NamedTuple):
+    """The Jacobian: `xy` is the change of the position's x with the output's y."""
+
+    xx: Array
+    yx: Array
+    xy: Array
+    yy: Array
+
+
+def with_halo(box: Box, size: Size) -> Box:
+    """The box with the neighbours that its slopes depend on."""
+    y, x = (
+        slice(max(axis.start - _HALO, 0), min(axis.stop + _HALO, side))
+        for axis, side in zip(box[1:], size, strict=True)
+    )
+    return Box(box.n, y, x)
+
+
+@np.errstate(all="ignore")
+def slopes(x: Array, y: Array, box: Box, size: Size) -> Slopes:
+    """The slopes in `box` of a field of `size`, from the positions `[H, W]` in its halo.
+
+    A slope is the mean of two steps in a row that agree: those on either side of the pixel if it
+    can be, or else the two on one side. So a jump, such as a panorama's seam or the edge of a
+    moving object, is not taken for a stretch. Where no steps agree, the slope is NaN.
+    """
+    _, rows, columns = within(box, with_halo(box, size))
+    xx, yx = _down(x[rows].T, y[rows].T, columns, size[1])
+    return Slopes(xx.T, yx.T, *_down(x[:, columns], y[:, columns], rows, size[0]))
+
+
+def _down(x: Array, y: Array, wanted: slice, side: int) -> Planes:
+    dx, dy = x[1:] - x[:-1], y[1:] - y[:-1]
+    if side == 2:
+        return dx[[0, 0]][wanted], dy[[0, 0]][wanted]
+    length = dx * dx + dy * dy
+    bend_x, bend_y = dx[1:] - dx[:-1], dy[1:] - dy[:-1]
+    torn = ~(4 * (bend_x * bend_x + bend_y * bend_y) <= np.minimum(length[1:], length[:-1]))
+
+    def mean(steps: Array) -> Array:
+        central = np.full_like(steps, np.nan, shape=(len(x) + 2, x.shape[1]))
+        inner = np.add(steps[1:], steps[:-1], out=central[2:-2])
+        inner *= 0.5
+        np.copyto(inner, np.nan, where=torn)
+        chosen: Array = central[1:-1][wanted].copy("K")
+        for beside in (central[:-2], central[2:]):
+            np.copyto(chosen, beside[wanted], where=np.isnan(chosen))
+        return chosen
+
+    return mean(dx), mean(dy)

@@ -1,0 +1,160 @@
+"""Antialiasing: where a warp shrinks, each pixel averages a lattice of the engine's own samples.
+
+The filter is a tent as wide as the local shrink, along each direction that shrinks. For a resize by
+a whole factor that is the usual bilinear filter. Each pixel depends only on the field within two
+pixels of it, and sums its samples in a fixed order, so tiles and threads change no bit.
+"""
+
+import functools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from warpcli.arrays import Array, Box, Sliceable, cast
+from warpcli.engines.job import Job, TileWarp
+from warpcli.engines.prepared import Prepared
+from warpcli.errors import Notice
+from warpcli.fields.computed import strips, within
+from warpcli.ops.footprints import Footprints, find_footprints, tent
+from warpcli.threads import parallel_map
+
+_STRIP_POINTS = 2**16
+_STRIP_SOURCE_PIXELS = 2**20
+_STRIP_WIDTH = 512
+_BATCH_VALUES = 2**18
+
+
+def antialiased(prepared: TileWarp, field: object = None) -> TileWarp:
+    assert isinstance(prepared, Prepared)
+    return Antialiased(prepared)
+
+
+class _Held:
+    """Stands in for a file, whose regions within `box` it reads once."""
+
+    def __init__(self, source: Sliceable, box: Box) -> None:
+        self.shape, self.dtype = source.shape, source.dtype
+        self.source, self.box, self.data = source, box, source[box.region]
+
+    def __getitem__(self, region: tuple[slice, ...], /) -> Array:
+        part = within(Box(*region[:3]), self.box)
+        ends = zip(part, self.box.shape, strict=True)
+        held = all(axis.start >= 0 and axis.stop <= size for axis, size in ends)
+        return self.data[part] if held else self.source[region]
+
+
+@dataclass(frozen=True, eq=False)
+class Antialiased:
+    plain: Prepared
+
+    @property
+    def job(self) -> Job:
+        return self.plain.job
+
+    @property
+    def notices(self) -> tuple[Notice, ...]:
+        return self.plain.notices
+
+    def fit(self, source: Sliceable) -> "Antialiased":
+        return Antialiased(self.plain.fit(source))
+
+    def source_box(self, tile: Box) -> Box:
+        box = self.plain.source_box(tile)
+        for strip in self._strips(tile):
+            if (found := find_footprints(self.plain, strip)) is not None:
+                rows, columns = (
+                    slice(min(own.start, more.start), max(own.stop, more.stop))
+                    for own, more in zip(box[1:], found.reach(self.job), strict=True)
+                )
+                box = Box(box.n, rows, columns)
+        return box
+
+    def run(
+        self, source: Sliceable, tile: Box, out: Array, mask: Array | None = None, threads: int = 1
+    ) -> tuple[Notice, ...]:
+        if 0 in tile.shape:
+            return ()
+        if not isinstance(source, np.ndarray):
+            source = _Held(source, self.source_box(tile))
+        notices = self.plain.run(source, tile, out, mask, threads)
+        parallel_map(
+            functools.partial(self._filter, source, tile, out), self._strips(tile), threads
+        )
+        return notices
+
+    def _strips(self, tile: Box) -> list[Box]:
+        """Pieces of like cost. One field over many images is one piece for all of them."""
+        (_, height, width, _), (fields, rows, columns) = self.job.shape, self.job.field_shape
+        points = min(_STRIP_POINTS, 1 + _STRIP_SOURCE_PIXELS * rows * columns // (height * width))
+        own = tile if fields > 1 else tile._replace(n=slice(0, 1))
+        return list(strips(own, points, min(_STRIP_WIDTH, 2 * math.isqrt(points))))
+
+    @np.errstate(all="ignore")
+    def _filter(self, source: Sliceable, tile: Box, out: Array, strip: Box) -> None:
+        found = find_footprints(self.plain, strip)
+        if found is None:
+            return
+        job = self.job
+        images = strip.n if job.field_shape[0] > 1 else tile.n
+        target = out[within(strip._replace(n=images), tile)]
+        for part, lattice in _batches(found, job.shape[3]):
+            positions = part.lattice(*lattice)
+            row, column = np.divmod(part.index, strip.shape[2])
+            for n, image in enumerate(target, images.start):
+                values = _average(self._sample(source, n, positions), lattice, job.premultiply)
+                values = _fade(values, part.coverage, job)
+                if job.premultiply:
+                    alpha = values[:, -1:]
+                    kept = image[row, column, :-1]  # a clear pixel has no colour to average
+                    values[:, :-1] = np.where(alpha > 0, values[:, :-1] / alpha, kept)
+                image[row, column] = cast(values, job.out_dtype)
+
+    def _sample(self, source: Sliceable, n: int, positions: Array) -> Array:
+        """`[K, P, C]`, unrounded, from image `n` at the positions `[K, P, 2]`."""
+        job, (count, points, _) = self.job, positions.shape
+        job = replace(job, kind="map", field_shape=(1, count, points), out_dtype=positions.dtype)
+        if job.padding == "zeros":  # the fill comes in later, by coverage
+            job = replace(job, padding="reflection", align_corners=False)
+        samples = np.empty((1, count, points, job.shape[3]), positions.dtype)
+        tile = Box(slice(n, n + 1), slice(0, count), slice(0, points))
+        replace(self.plain, job=job, field=positions[None]).run(source, tile, samples)
+        return np.asarray(samples[0])
+
+
+def _batches(found: Footprints, channels: int) -> Iterator[tuple[Footprints, tuple[int, int]]]:
+    """Pixels that take the same lattice, a bounded number of samples at a time."""
+    keys = found.counts[0] << 8 | found.counts[1]
+    order = np.argsort(keys, kind="stable")
+    for group in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
+        along, across = found.counts[:, group[0]].tolist()
+        step = max(_BATCH_VALUES // (along * across * max(channels, 2)), 1)
+        for start in range(0, len(group), step):
+            chosen = group[start : start + step]
+            # NumPy would sum a lone column in another order.
+            yield found.take(chosen if len(chosen) > 1 else chosen.repeat(2)), (along, across)
+
+
+def _average(samples: Array, lattice: tuple[int, int], premultiply: bool) -> Array:
+    if premultiply:
+        samples[..., :-1] *= samples[..., -1:]
+    values = samples
+    for count in lattice[::-1]:
+        if count > 1:
+            values = values.reshape(count, -1)
+            values *= tent(count).weights.astype(values.dtype)[:, None]
+            values = np.add.reduce(values, axis=0)
+    return values.reshape(samples.shape[1:])
+
+
+def _fade(values: Array, coverage: Array, job: Job) -> Array:
+    """Blend in the fill by the share of each pixel that lies outside the input."""
+    edge = np.flatnonzero(coverage < 1)
+    if edge.size:
+        fill = np.broadcast_to(job.fill, values.shape[1]).astype(values.dtype)
+        if job.premultiply:
+            fill[:-1] *= fill[-1]
+        share = coverage[edge, None]
+        values[edge] = share * values[edge] + (1 - share) * fill
+    return values

@@ -1,0 +1,142 @@
+"""The patch of the input that each shrinking pixel covers, and the samples that filter it."""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from warpcli.arrays import Array, Box
+from warpcli.engines import taps
+from warpcli.engines.job import Job
+from warpcli.engines.prepared import Prepared
+from warpcli.fields.computed import within
+from warpcli.fields.slopes import slopes, with_halo
+
+LEAST_SHRINK = 1.05
+"""Less is left alone: it cannot be seen, and float32 positions can make a rotation seem to."""
+DENSE_SHRINK = 64
+"""Up to this, samples are at most a pixel apart. Beyond it they spread out."""
+MOST_SHRINK = 1024
+_PAIR_SHRINK = 1.42
+"""Up to this, two samples are enough."""
+_TAP_MARGIN = 3
+
+
+class Tent(NamedTuple):
+    offsets: Array
+    weights: Array
+
+
+@functools.cache
+def tent(count: int) -> Tent:
+    """Evenly spaced samples, with the variance of a tent that reaches 1 to either side."""
+    offsets = np.arange(count) - (count - 1) / 2
+    weights = (count + 1) / 2 - np.abs(offsets)
+    weights /= weights.sum()
+    return Tent(offsets / math.sqrt(6 * (weights * offsets**2).sum() or 1), weights)
+
+
+class Footprints(NamedTuple):
+    """P pixels of a strip. Points and vectors are complex: x + iy."""
+
+    index: Array  # type: ignore[assignment]
+    """Each one's place in the strip, row by row."""
+    centres: Array
+    axes: Array
+    """`[2, P]`: how far the two tents reach, on top of the interpolation's own."""
+    counts: Array
+    """`[2, P]`: the samples along each."""
+    coverage: Array
+    """The share of the pixel that lies on the input, where the fill lies around that."""
+
+    def take(self, chosen: Array) -> "Footprints":
+        return Footprints(*(array.take(chosen, axis=-1) for array in self))
+
+    def lattice(self, along: int, across: int) -> Array:
+        """`[across * along, P, 2]`: where to sample."""
+        real = self.centres.real.dtype
+        first, second = (
+            tent(count).offsets.astype(real)[:, None] * axis.view(real)
+            for count, axis in zip((along, across), self.axes, strict=True)
+        )
+        first += self.centres.view(real)
+        return np.asarray(first + second[:, None]).reshape(across * along, -1, 2)
+
+    def reach(self, job: Job) -> tuple[slice, slice]:
+        """The rows and columns that the samples can read."""
+        spans = []
+        for part, side in ((np.imag, job.shape[1]), (np.real, job.shape[2])):
+            centre = taps.pad(part(self.centres), side, job)
+            centre = np.mod(centre, side) if job.padding == "wrap" else centre
+            # A centre outside the input is mirrored into it, hence its absolute value.
+            centre = np.clip(np.minimum(np.abs(centre), 2 * side - centre), 0, side)
+            radius = np.abs(part(self.axes)).sum(axis=0) + _TAP_MARGIN
+            low, high = int((centre - radius).min()), int((centre + radius).max()) + 1
+            if job.padding == "wrap" and (low < 0 or high > side):
+                low, high = 0, side
+            spans.append(slice(max(low, 0), min(high, side)))
+        return spans[0], spans[1]
+
+
+@np.errstate(all="ignore")
+def find_footprints(plain: Prepared, strip: Box) -> Footprints | None:
+    """Those of the pixels that shrink, in a strip of one of the field's images."""
+    job, size = plain.job, plain.job.field_shape[1:]
+    halo = with_halo(strip, size)
+    (x,), (y,) = plain.positions(halo)
+    xx, yx, xy, yy = found = slopes(x, y, strip, size)
+    for slope in found:
+        np.copyto(slope, 0, where=np.isnan(slope))
+
+    # The squares of the shrinks are the eigenvalues of J J' = [[a, b], [b, c]].
+    a, b, c = xx * xx + xy * xy, xx * yx + xy * yy, yx * yx + yy * yy
+    middle, gap = (a + c) / 2, np.sqrt(np.square((a - c) / 2) + b * b)
+    shrinks = (middle + gap > LEAST_SHRINK**2) & (gap < np.inf)
+    if not shrinks.any():
+        return None
+    _, rows, columns = within(strip, halo)
+    x, y = x[rows, columns], y[rows, columns]
+    coverage = np.ones_like(a)
+    if job.padding == "zeros":
+        coverage = _share_inside(x, a, job.shape[2]) * _share_inside(y, c, job.shape[1])
+    index = np.flatnonzero(shrinks & (coverage > 0) & np.isfinite(x + y))
+    if not index.size:
+        return None
+    x, y, a, b, c, middle, gap, coverage = (
+        array.ravel().take(index) for array in (x, y, a, b, c, middle, gap, coverage)
+    )
+    axes, counts = _tents(a, b, c, middle + gap, middle - gap)
+    return Footprints(index, _points(x, y), axes, counts, coverage)
+
+
+def _share_inside(position: Array, squared_width: Array, side: int) -> Array:
+    """Of a box about each position, which at width 1 is how bilinear sampling meets the fill."""
+    width = np.sqrt(np.maximum(squared_width, 1))
+    outside = np.maximum(0.5 - (position + 0.5) / width, 0)
+    outside += np.maximum(0.5 - (side - 0.5 - position) / width, 0)
+    return np.where(outside < 1e-3, 1, np.maximum(1 - outside, 0))  # an edge, but for rounding
+
+
+def _tents(a: Array, b: Array, c: Array, major: Array, minor: Array) -> tuple[Array, Array]:
+    """Two vectors whose tents add the blur that the interpolation lacks, and their samples."""
+    more, less = (np.clip(squared, 1, MOST_SHRINK**2) - 1 for squared in (major, minor))
+    mix = np.where(major > minor, (more - less) / (major - minor), 0)
+    a, b, c = less + mix * (a - minor), mix * b, less + mix * (c - minor)
+
+    # Cholesky's factor: unlike eigenvectors, it holds still where the shrink is even.
+    wide = a >= c
+    long = np.sqrt(np.maximum(a, c))
+    slant = b / long
+    short = np.sqrt(np.maximum(np.minimum(a, c) - slant * slant, 0))
+    first = _points(np.where(wide, long, slant), np.where(wide, slant, long))
+    second = _points(short * ~wide, short * wide)
+
+    shrink = np.sqrt(1 + np.stack([long * long + slant * slant, short * short]))
+    odd = 2 * np.ceil(np.fmin(shrink - 0.05, DENSE_SHRINK)) - 1
+    counts = np.where(shrink > _PAIR_SHRINK, odd, 1 + (shrink > LEAST_SHRINK))
+    return np.stack([first, second]), counts.astype(np.uint16)
+
+
+def _points(x: Array, y: Array) -> Array:
+    return np.stack([x, y], axis=-1).view(f"c{2 * x.itemsize}")[:, 0]

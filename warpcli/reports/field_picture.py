@@ -1,0 +1,116 @@
+"""A field as a picture: Middlebury's colour wheel, or a mesh."""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from warpcli.arrays import Array, Box
+from warpcli.fields.field import Field, Size
+
+LONGEST_SIDE = 4096
+_LEGEND_SIZE = (256, 76)
+_MESH_SIDES = (512, 1600)
+_FINE = 3
+"""Lines are drawn this much larger, and then reduced."""
+_INK, _PAPER, _INPUT = (40, 44, 52), (255, 255, 255), (228, 232, 238)
+_ROWS, _COLUMNS = (20, 100, 200), (215, 80, 30)
+
+# Baker et al., "A Database and Evaluation Methodology for Optical Flow": 55 hues.
+_HUE_STOPS = (0, 15, 21, 25, 36, 49, 55)
+_HUE_CHANNELS = ((1, 1, 0, 0, 0, 1, 1), (0, 1, 1, 1, 0, 0, 0), (0, 0, 0, 1, 1, 1, 0))
+
+
+def thinned(field: Field, index: int) -> Array:
+    """`[H, W, 2]` of one image: every pixel, or every few if it is larger than any screen."""
+    (height, width), step = field.size, -(-max(field.size) // LONGEST_SIDE)
+    whole = Box(slice(index, index + 1), slice(0, height), slice(0, width))
+    if step == 1:
+        return np.asarray(field.values[whole.region][0])
+    rows = (whole._replace(y=slice(y, y + 1)) for y in range(0, height, step))
+    return np.stack([field.values[row.region][0, 0, ::step].copy() for row in rows])
+
+
+@np.errstate(all="ignore")
+def longest_vector(flow: Array) -> float:
+    lengths = np.hypot(flow[..., 0], flow[..., 1], dtype=np.float64)
+    return float(lengths.max(where=np.isfinite(lengths), initial=0))
+
+
+@np.errstate(all="ignore")
+def wheel_colours(flow: Array, full_length: float) -> Array:
+    """Hue is direction. White is no motion, longer than `full_length` is dim, unknown is black."""
+    u, v = flow[..., 0], flow[..., 1]
+    length = np.hypot(u, v) / (full_length or 1)
+    hue = (np.arctan2(-v, -u) / math.pi + 1) * 27
+    colours = np.empty((*u.shape, 3), np.uint8)
+    for channel, levels in enumerate(_HUE_CHANNELS):
+        pure = np.interp(hue, _HUE_STOPS, levels)
+        shade = np.where(length <= 1 + 1e-6, 1 - length * (1 - pure), 0.75 * pure)
+        colours[..., channel] = np.where(np.isfinite(length), np.rint(255 * shade), 0)
+    return colours
+
+
+def with_legend(colours: Array, full_length: float, unknown: int) -> Array:
+    """The picture, enlarged if it is small, above the wheel and its scale."""
+    (least_width, band), (height, width, _) = _LEGEND_SIZE, colours.shape
+    zoom = -(-least_width // max(height, width))
+    height, width = height * zoom, width * zoom
+    unit = max(1, width // 800)
+    page = Image.new("RGB", (max(width, least_width), height + band * unit), _PAPER)
+    page.paste(Image.fromarray(colours.repeat(zoom, 0).repeat(zoom, 1)))
+
+    side = (band - 12) * unit
+    x, y = np.meshgrid(*[np.linspace(-1, 1, side * _FINE)] * 2)
+    wheel = wheel_colours(np.stack([x, y], axis=-1), 1)
+    wheel[np.hypot(x, y) > 1] = _PAPER
+    page.paste(Image.fromarray(wheel).reduce(_FINE), (6 * unit, height + 6 * unit))
+    lines = [f"rim: {full_length or 1:.4g} px", "centre: no offset"]
+    lines += [f"black: {unknown:,} unknown"] if unknown else []
+    draw, font = ImageDraw.Draw(page), ImageFont.load_default(14 * unit)
+    draw.line([(0, height), (page.width, height)], _INPUT, unit)
+    for number, line in enumerate(lines):
+        middle = height + unit * (band / 2 + 19 * (number - (len(lines) - 1) / 2))
+        draw.text(((band + 6) * unit, middle), line, _INK, font, "lm")
+    return np.asarray(page)
+
+
+def mesh(positions: Array, size: Size, source_size: Size, spacing: int | None) -> Array:
+    """The output's rows and columns, drawn where they fall on the input.
+
+    `positions` is a map, perhaps thinned from `size`. The view reaches a little past the input.
+    """
+    corner, far = np.array([-0.5, -0.5]), np.array(source_size[::-1]) - 0.5
+    known = positions[np.isfinite(positions).all(axis=-1)]
+    room = 0.3 * max(source_size)
+    low = np.maximum(np.minimum(known.min(axis=0, initial=0), corner), corner - room) - room / 10
+    high = np.minimum(np.maximum(known.max(axis=0, initial=0), far), far + room) + room / 10
+    longest = (high - low).max()
+    scale = _FINE * np.clip(longest, *_MESH_SIDES) / longest
+    page = Image.new("RGB", tuple(np.ceil((high - low) * scale).astype(int).tolist()), _PAPER)
+    draw = ImageDraw.Draw(page)
+    draw.rectangle([*(corner - low) * scale, *(far - low) * scale], _INPUT, _INK, _FINE)
+
+    step = max(round((spacing or max(size) / 24) * positions.shape[1] / size[1]), 1)
+    points = (positions - low) * scale
+    for lines, colour in ((points, _ROWS), (points.swapaxes(0, 1), _COLUMNS)):
+        for index in sorted({*range(0, len(lines), step), len(lines) - 1}):
+            _draw_line(draw, lines[index], max(page.size), colour)
+    return np.asarray(page.reduce(_FINE))
+
+
+@np.errstate(all="ignore")
+def _draw_line(
+    draw: ImageDraw.ImageDraw, points: Array, side: int, colour: tuple[int, ...]
+) -> None:
+    """Broken at unknown points, far outside the view, and at jumps such as a panorama's seam."""
+    near = np.abs(points).max(axis=-1) < 4 * side
+    steps = np.hypot(*np.diff(points, axis=0).T)
+    jumps = steps > side * max(0.4, 4 / len(points))
+    cuts = np.flatnonzero(~(near[1:] & near[:-1]) | jumps) + 1
+    for start, stop in pairwise([0, *cuts.tolist(), len(points)]):
+        if stop - start > 1:
+            draw.line(points[start:stop].ravel().tolist(), colour, _FINE)
+        elif near[start]:
+            draw.circle(points[start].tolist(), _FINE * 0.7, colour)
