@@ -113,6 +113,7 @@ def command(
         Selection(include, exclude),
         overwrite=console.overwrite,
         max_pixels=max_pixels,
+        report=console.json_out,
     )
     if dry_run:
         results = [job.plan for job in planned]

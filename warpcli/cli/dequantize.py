@@ -39,7 +39,12 @@ def command(
     from warpcli.reports.quantization import quantization_json, summary
 
     planned = plan_dequantize(
-        inputs, out, dtype, overwrite=console.overwrite, max_pixels=max_pixels
+        inputs,
+        out,
+        dtype,
+        overwrite=console.overwrite,
+        max_pixels=max_pixels,
+        report=console.json_out,
     )
     results = run_jobs(planned, jobs, console)
     for result in results:

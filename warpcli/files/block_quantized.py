@@ -124,51 +124,52 @@ def signs_of_quantization(checkpoint: Checkpoint) -> Iterator[str]:
 
 
 @dataclass(frozen=True)
-class StoredTensor:
+class Stored:
     settings: Settings
-    source_type: str
-
-
-def stored_tensors(checkpoint: Checkpoint) -> tuple[dict[str, StoredTensor], tuple[Notice, ...]]:
-    """The quantized tensors of a checkpoint of ours, or of anybody's in the block FP8 layout."""
-    stored: dict[str, StoredTensor] = {}
+    source_types: dict[str, str]
+    """The former type of each quantized tensor."""
     notices: tuple[Notice, ...] = ()
-    for shard in checkpoint.shards:
-        if METADATA_KEY in shard.metadata:
-            stored |= _recorded_tensors(shard)
-    if not stored:
-        stored, notices = _block_fp8_tensors(checkpoint)
-    if not stored:
-        raise not_quantized(checkpoint.path)
-    for name, entry in stored.items():
+
+
+def stored_tensors(checkpoint: Checkpoint) -> Stored:
+    """The quantized tensors of a checkpoint of ours, or of anybody's in the block FP8 layout."""
+    records = [_shard_record(s) for s in checkpoint.shards if METADATA_KEY in s.metadata]
+    stored = records[0] if records else _block_fp8(checkpoint)
+    for record in records[1:]:
+        if record.settings != stored.settings:
+            raise WarpError(
+                f"{checkpoint.path}: its shards were quantized with different settings. "
+                "Dequantize each file by itself, or quantize the model again."
+            )
+        stored.source_types.update(record.source_types)
+    settings = stored.settings
+    for name in stored.source_types:
         place = f"{checkpoint.path}:{name}"
         y, scale = checkpoint.tensors.get(name), checkpoint.tensors.get(scale_name(name))
-        if not (y and scale and y.dtype == entry.settings.format.dtype and is_float(scale.dtype)):
+        if not (y and scale and y.dtype == settings.format.dtype and is_float(scale.dtype)):
             raise WarpError(
-                f"{place}: is not {entry.settings.dst_type} with floats in {scale_name(name)}. "
+                f"{place}: is not {settings.dst_type} with floats in {scale_name(name)}. "
                 "If this is one shard, name the model's folder; if not, quantize it again."
             )
-        check_scales(place, y.shape, scale.shape, entry.settings.block)
-    return stored, notices
+        check_scales(place, y.shape, scale.shape, settings.block)
+    return stored
 
 
-def _recorded_tensors(shard: Shard) -> dict[str, StoredTensor]:
+def _shard_record(shard: Shard) -> Stored:
     record = parse_json(shard.metadata[METADATA_KEY], f"{shard.path}'s metadata")
     settings = _settings(shard.path, record if isinstance(record, dict) else {})
     types = record.get("tensors")
     if not isinstance(types, dict) or not all(name in FLOAT_TYPES for name in types.values()):
         raise WarpError(f"{shard.path}: its list of tensors is damaged. Quantize it again.")
-    return {name: StoredTensor(settings, source_type) for name, source_type in types.items()}
+    return Stored(settings, types)
 
 
-def _block_fp8_tensors(
-    checkpoint: Checkpoint,
-) -> tuple[dict[str, StoredTensor], tuple[Notice, ...]]:
+def _block_fp8(checkpoint: Checkpoint) -> Stored:
     names = [
         name for name, info in checkpoint.tensors.items() if info.dtype.name == "float8_e4m3fn"
     ]
     if not any(scale_name(name) in checkpoint.tensors for name in names):
-        return {}, ()
+        raise not_quantized(checkpoint.path)
     config = checkpoint.config or {}
     section = config.get(CONFIG_KEY)
     block = section.get("weight_block_size") if isinstance(section, dict) else None
@@ -177,8 +178,8 @@ def _block_fp8_tensors(
     except WarpError as error:
         raise WarpError(f"{checkpoint.path}: in its weight_block_size, {error}") from None
     source_type = config.get("dtype") or config.get("torch_dtype")
-    entry = StoredTensor(settings, source_type if source_type in FLOAT_TYPES else "bfloat16")
+    types = dict.fromkeys(names, source_type if source_type in FLOAT_TYPES else "bfloat16")
     assumed = Notice(
         "assumed-block", f"{checkpoint.path}: names no block size, so 128x128 is used."
     )
-    return dict.fromkeys(names, entry), () if block else (assumed,)
+    return Stored(settings, types, () if block else (assumed,))

@@ -53,9 +53,7 @@ def measure(x: Array, codes: Array, scale: Array, number_format: Format, block: 
     native, isa = _native()
     if not native:
         return model.measure(x, codes, scale, number_format, block)
-    totals = native.measure(
-        isa, *_floats(x), codes, scale, block, _describe(number_format)
-    )
+    totals = native.measure(isa, *_floats(x), codes, scale, block, _describe(number_format))
     return Quality(x.size, *totals)
 
 

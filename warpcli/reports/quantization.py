@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
+from warpcli.batch.listing import natural_key
 from warpcli.batch.quantize.job import FileResult, TensorResult
 from warpcli.quant.quality import Quality
 from warpcli.reports.table import render_table
@@ -56,7 +57,7 @@ def labelled_tensors(results: Sequence[FileResult]) -> Iterator[tuple[str, Tenso
     """Each tensor, under the shortest name that tells it from the others."""
     for result in results:
         prefix = f"{result.source}:" if len(results) > 1 else ""
-        for tensor in result.tensors:
+        for tensor in sorted(result.tensors, key=lambda tensor: natural_key(tensor.name)):
             yield (prefix + tensor.name if result.is_checkpoint else result.source), tensor
 
 

@@ -109,14 +109,14 @@ def plan_dequantize(
     checkpoint: Checkpoint, output: Path, dtype: str | None, overwrite: bool
 ) -> Job:
     """With no `dtype`, each tensor gets back the type that it had."""
-    stored, notices = layout.stored_tensors(checkpoint)
-    scales = set(map(scale_name, stored))
+    stored = layout.stored_tensors(checkpoint)
+    settings, notices = stored.settings, checkpoint.notices + stored.notices
+    scales = set(map(scale_name, stored.source_types))
     changes, tensors = {}, []
     for name, info in checkpoint.tensors.items():
         before, after, kept = info.nbytes, info, None
-        if name in stored:
-            settings = stored[name].settings
-            after = replace(info, dtype=named_dtype(dtype or stored[name].source_type))
+        if name in stored.source_types:
+            after = replace(info, dtype=named_dtype(dtype or stored.source_types[name]))
             convert = partial(_dequantize, name, settings, after.dtype)
             changes[name] = Change({name: after}, settings.block, convert, (scale_name(name),))
             before += checkpoint.tensors[scale_name(name)].nbytes
@@ -132,9 +132,7 @@ def plan_dequantize(
     config = checkpoint.config
     if config is not None:
         config = {key: value for key, value in config.items() if key != layout.CONFIG_KEY}
-    plan = FileResult(
-        str(checkpoint.path), output, settings, tuple(tensors), checkpoint.notices + notices, True
-    )
+    plan = FileResult(str(checkpoint.path), output, settings, tuple(tensors), notices, True)
 
     def run(threads: int, advance: Advance) -> FileResult:
         rewrite = Rewrite(checkpoint, changes, metadata, config)

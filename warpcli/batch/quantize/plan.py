@@ -20,7 +20,6 @@ from warpcli.files.checkpoint import (
 )
 from warpcli.files.formats import suffix_of
 from warpcli.files.source import split_member
-from warpcli.limits import MAX_PIXELS
 from warpcli.quant.selection import Selection
 from warpcli.quant.settings import CHECKPOINT_BLOCK, DEFAULT_BLOCK, Block, Settings, make_settings
 
@@ -68,10 +67,11 @@ def plan_quantize(
     selection: Selection,
     *,
     overwrite: bool,
-    max_pixels: int = MAX_PIXELS,
+    max_pixels: int,
+    report: Path | None,
 ) -> list[Job]:
     reads, writes = (".npy", ".npz", _SAFETENSORS), (".npz", _SAFETENSORS)
-    pairs = _pair(inputs, out, reads, writes, overwrite)
+    pairs = _pair(inputs, out, reads, writes, overwrite, report)
     selection.check_used([name for p in pairs if p.checkpoint for name in p.checkpoint.tensors])
     jobs = [
         checkpoints.plan_quantize(model, output, options.settings(model), selection, overwrite)
@@ -96,19 +96,25 @@ def plan_dequantize(
     dtype: str | None,
     *,
     overwrite: bool,
-    max_pixels: int = MAX_PIXELS,
+    max_pixels: int,
+    report: Path | None,
 ) -> list[Job]:
     reads, writes = (".npz", _SAFETENSORS), (".npy", ".npz", _SAFETENSORS)
     return [
         checkpoints.plan_dequantize(checkpoint, output, dtype, overwrite)
         if checkpoint
         else tensors.plan_dequantize(source, output, dtype, overwrite, max_pixels)
-        for source, output, checkpoint in _pair(inputs, out, reads, writes, overwrite)
+        for source, output, checkpoint in _pair(inputs, out, reads, writes, overwrite, report)
     ]
 
 
 def _pair(
-    inputs: Sequence[str], out: str, reads: Sequence[str], writes: Sequence[str], overwrite: bool
+    inputs: Sequence[str],
+    out: str,
+    reads: Sequence[str],
+    writes: Sequence[str],
+    overwrite: bool,
+    report: Path | None,
 ) -> list[_Pair]:
     """A single tensor's output has the first suffix of `writes`, unless OUT says otherwise."""
     if out in ("", "-"):
@@ -140,6 +146,8 @@ def _pair(
                 "Convert them in separate calls."
             )
     _check_outputs(list(pairs.values()), overwrite)
+    if report:
+        _check_report(report, list(pairs.values()))
     return list(pairs.values())
 
 
@@ -164,3 +172,13 @@ def _check_outputs(pairs: Sequence[_Pair], overwrite: bool) -> None:
             check_output_folder(checkpoint, output, overwrite=overwrite, inputs=(source, same))
         else:
             check_output(output, overwrite=overwrite, inputs=(source, same))
+
+
+def _check_report(report: Path, pairs: Sequence[_Pair]) -> None:
+    """The JSON report may not take the place of an input or an output."""
+    for source, output, checkpoint in pairs:
+        names = checkpoint.file_names if checkpoint and checkpoint.is_folder else []
+        roots = (split_member(source)[0], output)
+        taken = {os.path.realpath(root / name) for root in roots for name in ("", *names)}
+        if os.path.realpath(report) in taken:
+            raise WarpError(f"{report}: is also an input or an output. Name another --json-out.")

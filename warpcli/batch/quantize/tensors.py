@@ -96,11 +96,12 @@ def _find_quantized(
 
     path, member = split_member(source)
     checkpoint = read_checkpoint(path)
-    stored, _ = layout.stored_tensors(checkpoint)
-    name = member or next(iter(stored))
-    if name not in stored or (member is None and len(checkpoint.tensors) > 2):
+    stored = layout.stored_tensors(checkpoint)
+    first = next(iter(stored.source_types), "NAME")
+    name = member or first
+    if name not in stored.source_types or (member is None and len(checkpoint.tensors) > 2):
         raise WarpError(
-            f"{source}: name one quantized tensor, such as {path}:{next(iter(stored))}, or write "
+            f"{source}: name one quantized tensor, such as {path}:{first}, or write "
             "the whole file as .safetensors."
         )
 
@@ -108,7 +109,7 @@ def _find_quantized(
         with checkpoint.shards[0].open() as file:
             return file.read(name), file.read(layout.scale_name(name))
 
-    return name, checkpoint.tensors[name].shape, stored[name].settings, read_shard
+    return name, checkpoint.tensors[name].shape, stored.settings, read_shard
 
 
 def _format_name(opened: Source) -> str | None:
