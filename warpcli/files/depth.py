@@ -35,4 +35,4 @@ def unpack_bits(packed: Array, bits: int) -> Array:
     """Undo `pack_bits`. The padding stays at the end of each row."""
     shifts = np.arange(8 - bits, -1, -bits, dtype=np.uint8)
     table = (np.arange(256, dtype=np.uint8)[:, None] >> shifts) & (2**bits - 1)
-    return table.take(packed, axis=0).reshape(len(packed), -1)
+    return np.asarray(table.take(packed, axis=0).reshape(len(packed), -1))

@@ -26,22 +26,23 @@ def _headers(data: bytes, *, many: bool) -> list[Attributes]:
     headers: list[Attributes] = [{}]
     position = 8
     while True:
-        name_end = data.index(b"\0", position)
+        name_end = data.find(b"\0", position)
         if name_end == position:
             if not (many and headers[-1]):
                 return headers[: -1 if many else None]
             headers.append({})
             position += 1
             continue
-        start = data.index(b"\0", name_end + 1) + 5
+        start = data.find(b"\0", name_end + 1) + 5
         end = start + int.from_bytes(data[start - 4 : start], "little")
-        if end > len(data):
+        if not 0 < name_end < start - 4 or end > len(data):
             raise ValueError("it is truncated, or its header is too long")
         headers[-1][data[position:name_end]], position = data[start:end], end
 
 
 def _channels(listing: bytes) -> dict[str, type]:
-    channels, position = {}, 0
+    channels: dict[str, type] = {}
+    position = 0
     while (end := listing.index(b"\0", position)) > position:
         kind, across, down = struct.unpack_from("<I4xii", listing, end + 1)
         if (across, down) != (1, 1):

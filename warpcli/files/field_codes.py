@@ -91,7 +91,7 @@ def decode_pgm_pair(x: Array, y: Array) -> Array:
 
 def encode_pgm_pair(values: Array) -> tuple[Array, tuple[Notice, ...]]:
     whole = np.rint(values)
-    inside = ((whole >= 0) & (whole < PGM_UNKNOWN)).all(axis=-1)
+    inside = np.asarray(((whole >= 0) & (whole < PGM_UNKNOWN)).all(axis=-1))
     moved = int(((whole != values).any(axis=-1) & inside).sum())
     text = "a PGM pair holds whole pixels, so {count} position(s) are rounded."
     coded = np.where(inside[..., None], whole, PGM_UNKNOWN).astype(np.uint16)

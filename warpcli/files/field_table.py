@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -136,23 +136,24 @@ def _quantized_or_recorded(source: Source, kind: str, max_pixels: int) -> Field 
     return recorded
 
 
-def field_record(archive: Archive) -> tuple[str | None, dict[str, Any]]:
+def field_record(archive: Archive) -> tuple[StoredKind | None, dict[str, Any]]:
     """The kind that `write_field` recorded, if any, and the further arguments of `Field`."""
     if not all(name in archive for name in ("values", "kind", "version")):
         return None, {}
     archive.check_version(NPZ_VERSION)
-    kind = archive.setting("kind")
-    if kind not in ("flow", "grid", "map", "stmap"):
-        raise damaged(archive.name, "field", f"its kind is {kind!r}")
+    named = archive.setting("kind")
+    kind: StoredKind | None = next((kind for kind in get_args(StoredKind) if kind == named), None)
+    if kind is None:
+        raise damaged(archive.name, "field", f"its kind is {named!r}")
     recorded: dict[str, Any] = {"sparse": archive.setting("sparse") is True}
     if kind == "grid" and "align_corners" in archive:
         recorded["align_corners"] = bool(archive.setting("align_corners"))
-    match archive.setting("input_size"):
+    match archive.setting("input_shape"):
         case [int(height), int(width)] if min(height, width) > 0:
             recorded["source_size"] = (height, width)
         case other if other is not None:
-            raise damaged(archive.name, "field", f"its input_size is {other!r}")
-    return str(kind), recorded
+            raise damaged(archive.name, "field", f"its input_shape is {other!r}")
+    return kind, recorded
 
 
 def _wrong_kind(file: Raster | Source, what: str, kind: object) -> WarpError:

@@ -1,12 +1,13 @@
 """Write a field in the format that its suffix names."""
 
+import math
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import numpy.typing as npt
 
-from warpcli.arrays import Array, cast
+from warpcli.arrays import Array, Box, cast
 from warpcli.errors import Notice, WarpError, unknown_name
 from warpcli.fields.field import Field
 from warpcli.files import field_codes as codes
@@ -14,7 +15,8 @@ from warpcli.files.atomic import atomic_write
 from warpcli.files.formats import output_format, suffix_of
 from warpcli.files.npz import write_archive
 from warpcli.files.raster import Meta
-from warpcli.files.table import check_writable, write_raster
+from warpcli.files.table import check_writable, write_raster, write_tiles
+from warpcli.threads import available_cores
 
 NPZ_VERSION = 1
 FIELD_FORMATS = ("board", "nash", "opencv-fixed", "kitti", "vkitti")
@@ -27,6 +29,7 @@ _WRITTEN = (
 FIELD_SUFFIXES = frozenset((*_WRITTEN, ".bin"))
 """In lower case: the files of a folder that are taken as fields."""
 
+_TILED, _TILED_PIXELS = (".npy", ".tif", ".tiff"), 2**24
 _Coded = tuple[list[Array], tuple[Notice, ...]]
 
 
@@ -48,6 +51,8 @@ def write_field(
         raise WarpError("an ST-map is written from a grid that is not aligned.")
     suffix = suffix_of(path)
     _check_request(path, kind, format, map2)
+    if map2 is None and suffix in _TILED and math.prod(field.values.shape[:3]) > _TILED_PIXELS:
+        return _write_by_tiles(path, kind, field, overwrite)
     values = codes.encode_stmap(field.array) if as_stmap else field.array
     if suffix == ".npz" and map2 is None:
         _write_npz(path, kind, values, field, overwrite)
@@ -91,9 +96,9 @@ def _check_request(path: Path, kind: str, format: str | None, map2: Path | None)
         raise WarpError(f"{path}: this format holds a {holds}. Pass --to {holds}, or write .npz.")
     if map2 is None:
         if suffix == ".pgm" or (format == "opencv-fixed" and suffix not in _FILESTORAGE):
-            raise WarpError(f"{path}: is one of a pair of files. Name the second output too.")
+            raise WarpError(f"{path}: is one of a pair of files. Name the second with --output2.")
     elif suffix in _FILESTORAGE:
-        raise WarpError(f"{path}: holds both maps. Name no second output.")
+        raise WarpError(f"{path}: holds both maps. Drop --output2.")
     elif suffix_of(map2) != suffix or path.resolve() == map2.resolve():
         raise WarpError(f"{map2}: must be another {suffix} file than {path}.")
 
@@ -122,10 +127,33 @@ def _encode(suffix: str, kind: str, values: Array, format: str | None, *, pair: 
     return [values], notices
 
 
+def _write_by_tiles(path: Path, kind: str, field: Field, overwrite: bool) -> tuple[Notice, ...]:
+    """A computed or streamed field need never be whole in memory."""
+
+    def compute(box: Box) -> Array:
+        values = field.values[box.region]
+        values = codes.encode_stmap(values) if kind == "stmap" else values
+        return _encode(suffix_of(path), kind, values, None, pair=False)[0][0]
+
+    corner = compute(Box.whole((1, 1, 1)))
+    shape = (*field.values.shape[:3], corner.shape[3])
+    layout = "hwc" if shape[0] == 1 and kind != "grid" else "nhwc"
+    return write_tiles(
+        path,
+        shape[-len(layout) :],
+        corner.dtype,
+        layout,
+        None,
+        compute,
+        overwrite=overwrite,
+        threads=available_cores(),
+    )
+
+
 def _write_npz(path: Path, kind: str, values: Array, field: Field, overwrite: bool) -> None:
     arrays: dict[str, npt.ArrayLike] = {"values": values, "kind": kind, "sparse": field.sparse}
     if field.source_size is not None:
-        arrays["input_size"] = field.source_size
+        arrays["input_shape"] = field.source_size
     if kind == "grid" and field.align_corners is not None:
         arrays["align_corners"] = field.align_corners
     with atomic_write(path, overwrite=overwrite) as file:

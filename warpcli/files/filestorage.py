@@ -92,22 +92,41 @@ def _text(source: Source) -> str:
         return decode_text(data)
 
 
-def open_maps(source: Source, max_pixels: int, *, pair: bool) -> list[Raster]:
-    """The matrix that `FILE:NAME` names; or the largest one, or with `pair` the largest two."""
+def find_matrices(source: Source, max_pixels: int) -> dict[str, Raster]:
     text = _text(source)
     matrices: dict[str, Raster] = {}
     for tag in _TAG.finditer(text):
         if name := _NAME.search(text, max(tag.start() - 200, 0), tag.start()):
             matrices[name[1]] = _Matrix(source, text, tag.end(), max_pixels)
+    return matrices
+
+
+def _largest(matrices: dict[str, Raster]) -> list[str]:
+    size = max((matrix.shape[:2] for matrix in matrices.values()), key=math.prod)
+    return [name for name, matrix in matrices.items() if matrix.shape[:2] == size]
+
+
+def holds_maps(matrices: dict[str, Raster]) -> bool:
+    """False for a calibration, unless its maps were saved beside it."""
+    if not matrices:
+        return False
+    names = _largest(matrices)
+    has_camera = any(matrix.shape == (3, 3) for matrix in matrices.values())
+    wide = min(matrices[names[0]].shape[:2]) >= 16
+    return not has_camera or wide or "map" in "".join(names).lower()
+
+
+def open_maps(source: Source, max_pixels: int, *, pair: bool) -> list[Raster]:
+    """The matrix that `FILE:NAME` names; or the largest one, or with `pair` the largest two."""
+    matrices = find_matrices(source, max_pixels)
     if source.member in matrices:
         return [matrices[source.member]]
-    size = max((matrix.shape[:2] for matrix in matrices.values()), key=math.prod, default=())
-    names = [name for name, matrix in matrices.items() if matrix.shape[:2] == size]
-    if not matrices or (re.search("(?i)dist|camera", " ".join(matrices)) and min(size) < 16):
+    if not holds_maps(matrices):
         raise WarpError(
             f"{source.name}: holds no maps. If it is a camera's calibration, make one with: "
             f"warpcli make-grid undistort --calibration {source.name} -o map.npz"
         )
+    names = _largest(matrices)
     if source.member is None and len(names) == 2 and pair:
         names = _in_order(names, matrices)
     if source.member is None and len(names) in (1, 1 + pair):

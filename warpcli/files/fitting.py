@@ -40,11 +40,11 @@ def check_fit(
         return notices
     count, height, width, channels = nhwc_shape(shape, resolve_layout(shape, layout))
     meta = fit_meta(meta, dtype, channels)
-    if meta.palette is not None:
+    if (palette := meta.palette) is not None:
         if not _keeps_palette(row, dtype):
-            channels, dtype, meta = meta.palette.shape[1], meta.palette.dtype, expanded_meta(meta)
+            channels, dtype, meta = palette.shape[1], palette.dtype, expanded_meta(meta)
             notices += (_lost(row, "palette", "so indices are written as their colours"),)
-        elif meta.palette.shape[1] == 4 and row.name != "png":
+        elif palette.shape[1] == 4 and row.name != "png":
             notices += (_lost(row, "transparency in a palette", "so it is dropped"),)
 
     def refuse(what: str, way_out: str = "Write .tif or .npy.") -> WarpError:

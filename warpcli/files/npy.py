@@ -56,7 +56,8 @@ def _dtype(name: str, descr: bytes | None) -> DType:
 
         return np.dtype(ml_dtypes.bfloat16)
     if descr and re.fullmatch(rb"[<>|=]?(b1|[iu][1248]|f[248]|[US][1-9]\d{0,6})", descr):
-        return np.dtype(descr.decode())
+        stored: DType = np.dtype(descr.decode())
+        return stored
     if descr is None:
         held = "records"
     elif b"O" in descr:

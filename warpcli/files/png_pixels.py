@@ -114,7 +114,7 @@ def encode(image: Array, options: WriteOptions) -> list[Bytes]:
         return fast
     # Masks and drawings repeat more than single bytes, and are quick to search.
     best = min(fast, _encode_with_search(image, 2), key=_size)
-    if _size(best) * _BLANK_RATIO < image.nbytes:  # the blocks' headers count: zlib writes fewest
+    if _size(fast) * _BLANK_RATIO < image.nbytes:  # the blocks' headers count: zlib writes fewest
         packer = zlib.compressobj(1, memLevel=9, strategy=zlib.Z_RLE)
         stream = packer.compress(_filtered(image)) + packer.flush()
         best = min(best, _picture_chunks(stream), key=_size)

@@ -54,7 +54,7 @@ class Reader(Raster):
         count = self.nbytes // self.dtype.itemsize
         if len(values) < count or values.max() > np.iinfo(self.dtype).max:
             raise ValueError("it is truncated, or a value is past its maxval")
-        return values[:count].astype(self.dtype)
+        return np.asarray(values[:count], self.dtype)
 
 
 def write(file: BinaryIO, array: Array, meta: Meta, options: WriteOptions) -> None:

@@ -46,7 +46,7 @@ def silenced() -> Iterator[None]:
     """Drop this thread's `print`, and C's `stderr`. Other threads' Python output is untouched."""
     with _lock:
         if not _threads:
-            _undo.enter_context(redirect_stdout(_OthersOnly(sys.stdout)))  # type: ignore[type-var]
+            _undo.enter_context(redirect_stdout(_OthersOnly(sys.stdout)))
             if streams := _c_streams():
                 variable, sink = streams
                 _undo.callback(setattr, variable, "value", variable.value)

@@ -62,7 +62,8 @@ class Reader(Raster):
         # These dialects make tifffile read every page at once, or work out pages that are absent.
         plain = dict.fromkeys(("is_lsm", "is_ndpi", "is_scanimage"), False)
         file = tifffile.TiffFile(self.source.stream(), **plain)
-        pages, seen = [], set()
+        pages: list[Any] = []
+        seen: set[int] = set()
         for page in file.pages:
             if page.offset in seen:
                 raise ValueError("its pages form a loop")
@@ -162,7 +163,7 @@ class Reader(Raster):
 
     def _decode(self, threads: int) -> Array:
         values = self._assemble(tuple(slice(0, n) for n in self.stored_shape), threads, keep=False)
-        return values if len(self.pages) > 1 else values[0]
+        return values if len(self.pages) > 1 else values.reshape(values.shape[1:])
 
     def _read_region(self, region: Region) -> Array:
         if self.layout == "nhwc":

@@ -1,0 +1,43 @@
+"""`warpcli info`."""
+
+import click
+
+from warpcli.cli.base import define_command, max_pixels_option
+from warpcli.cli.console import Console, with_console
+from warpcli.errors import WarpError
+
+
+@define_command(
+    "info",
+    "warpcli info samples/chart.png samples/swirl.flo",
+    "warpcli info samples/camera.yml samples/tiny-model",
+    "warpcli info samples/features.npy --json",
+)
+@click.argument(
+    "files", metavar="FILE...", nargs=-1, required=True, type=click.Path(readable=False)
+)
+@max_pixels_option
+@with_console
+def command(console: Console, files: tuple[str, ...], max_pixels: int) -> None:
+    """Say what each FILE is: its shape, type and range, and which option reads it.
+
+    FILE is an image, a tensor, a field, a calibration, a checkpoint or a model's folder.
+    FILE:NAME is one part of an archive, and - is stdin.
+    """
+    from warpcli.files.describe import describe
+    from warpcli.reports.info import info_json, info_text
+
+    described, failures = [], []
+    for path in files:
+        try:
+            found = describe(path, max_pixels=max_pixels)
+        except WarpError as error:
+            console.error(str(error))
+            failures.append({"path": path, "error": str(error)})
+        else:
+            console.say(info_text(found))
+            console.warn(found.notices)
+            described.append(info_json(found))
+    console.document({"files": described, "failures": failures})
+    if failures:
+        raise click.exceptions.Exit(2)
