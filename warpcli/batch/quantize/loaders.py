@@ -41,8 +41,8 @@ def loader_notices(
         text = f"loaders' FP8 kernels expect blocks of 128x128, and may refuse {rows}x{columns}."
         yield Notice("loader-block", text)
     if checkpoint.config is None:
-        text = "has no config.json, where loaders look for the quantization_config."
-        yield Notice("loader-config", f"{checkpoint.path}: {text} Name the model's folder.")
+        text = "the output has no config.json for loaders to read. Name the whole model's folder."
+        yield Notice("loader-config", text)
         return
     if ragged:
         even = [
