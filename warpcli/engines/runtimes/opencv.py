@@ -7,8 +7,8 @@ from warpcli.errors import UnsupportedError, import_extra
 from warpcli.fields.convert import unnormalize
 
 MAX_SIDE = 32766
-MAX_CHANNELS = 4
-"""In one call, for every mode of every version."""
+MAX_CHANNELS = {"bilinear": 128, "nearest": 128, "bicubic": 4}
+"""In one call. OpenCV picks its arithmetic by the count, so calls are as wide as they can be."""
 OWN_TYPES = ("uint8", "uint16", "int16", "float32", "float64")
 
 
@@ -42,8 +42,8 @@ class OpenCv:
             with np.errstate(all="ignore"):
                 x = unnormalize(grid[n, ..., 0], width, align_corners).astype(np.float32)
                 y = unnormalize(grid[n, ..., 1], height, align_corners).astype(np.float32)
-            for first in range(0, channels, MAX_CHANNELS):
-                group = slice(first, first + MAX_CHANNELS)
+            for first in range(0, channels, MAX_CHANNELS[mode]):
+                group = slice(first, first + MAX_CHANNELS[mode])
                 image = np.ascontiguousarray(input[n, group].transpose(1, 2, 0))
                 warped = cv2.remap(image, x, y, interpolation, borderMode=border)
                 result[n, ..., group] = np.atleast_3d(warped)

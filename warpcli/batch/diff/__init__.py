@@ -1,0 +1,1 @@
+"""Comparisons of files: cases, suites, dumps and saved results."""

@@ -1,0 +1,66 @@
+"""`warpcli compare`."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import click
+
+from warpcli.batch.diff.options import DumpOptions, ReportOptions
+from warpcli.cli.base import OneOf, define_command, jobs_option, max_pixels_option, option
+from warpcli.cli.console import Console, with_console
+from warpcli.cli.diff_options import dump_options, gate_options, report_options
+from warpcli.threads import thread_count
+
+if TYPE_CHECKING:
+    from warpcli.compare.gates import Gates
+
+
+@define_command(
+    "compare",
+    "warpcli warp samples/chart.png --flow samples/swirl.flo -o out/expected.png",
+    "warpcli warp samples/chart.png --flow samples/swirl.flo -e bpu -o out/actual.png",
+    "warpcli compare out/expected.png out/actual.png --min-psnr 40 --html out/compare.html",
+    "warpcli compare samples/tiny-model samples/tiny-model --exact",
+)
+@click.argument("expected")
+@click.argument("actual")
+@gate_options(bound=False)
+@report_options
+@option(
+    "Input",
+    "--layout",
+    type=OneOf(("auto", "hw", "hwc", "chw", "nhwc", "nchw")),
+    default="auto",
+    show_default=True,
+    help="The order of a tensor's axes, which places its border and its pictures.",
+)
+@option("Input", "--recursive", is_flag=True, help="Search subfolders.")
+@dump_options
+@jobs_option
+@max_pixels_option
+@with_console
+def command(
+    expected: str,
+    actual: str,
+    gates: "Gates",
+    reports: ReportOptions,
+    layout: str,
+    recursive: bool,
+    dump: DumpOptions,
+    jobs: int | None,
+    max_pixels: int,
+    console: Console,
+) -> None:
+    """Compare two saved results, and say where and how much they differ.
+
+    They are images, tensors or raw bytes. Two folders pair by stem, and two .safetensors files,
+    .npz files or model folders are compared tensor by tensor. Integers must be equal, unless a gate
+    says otherwise. Exits with 0 if all passed, 1 if not, and 2 for bad input.
+    """
+    from warpcli.batch.diff.saved import SavedRun
+    from warpcli.cli.diff_output import run_comparisons
+
+    run = SavedRun(expected, actual, gates, layout, dump, thread_count(jobs), max_pixels)
+    matches = run.matches(recursive)
+    tasks = [partial(run.compare, match) for match in matches]
+    run_comparisons(tasks, (file for match in matches for file in match.files), reports, console)

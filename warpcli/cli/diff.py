@@ -1,0 +1,82 @@
+"""`warpcli diff`."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from warpcli.batch.diff.options import ReportOptions
+from warpcli.cli.base import define_command, hazard_option, jobs_option, max_pixels_option, option
+from warpcli.cli.console import Console, with_console
+from warpcli.cli.diff_case import case_options, make_case, suite_cases
+from warpcli.cli.diff_options import report_options
+from warpcli.threads import thread_count
+
+
+@define_command(
+    "diff",
+    "warpcli diff samples/frames --flow samples/swirl.flo --within-bound --html out/diff.html",
+    "warpcli diff samples/features.npy --grid samples/features_grid.npy \\\n"
+    "      --no-align-corners -e npu -e mlu:dtype=float16 --min-psnr 50",
+    "warpcli warp samples/chart.png --flow samples/swirl.flo -e bpu -o out/board.png",
+    "warpcli diff samples/chart.png --flow samples/swirl.flo -e bpu \\\n"
+    "      --against out/board.png --identify",
+    "warpcli diff --config samples/suite.toml --junit out/diff.xml",
+)
+@option(
+    "Common",
+    "--config",
+    type=click.Path(path_type=Path),
+    metavar="FILE.toml",
+    help="Run a suite of named cases, in place of INPUT and its options.",
+)
+@case_options
+@report_options
+@jobs_option
+@max_pixels_option
+@hazard_option
+@with_console
+def command(
+    config: Path | None,
+    reports: ReportOptions,
+    jobs: int | None,
+    max_pixels: int,
+    fail_on_hazard: bool,
+    console: Console,
+    **given: Any,
+) -> None:
+    """Warp on several engines, and say where, how much and why their results differ.
+
+    INPUT and the field are as in warp. Integers may differ by one level between engines, and not
+    at all in a dump, unless a gate says otherwise. Exits with 0 if all passed, 1 if not, and 2 for
+    bad input or if an engine that was named refuses the case.
+    """
+    from warpcli.batch.diff.cases import plan_case
+    from warpcli.batch.inputs import naming
+    from warpcli.cli.diff_output import run_comparisons
+    from warpcli.native.dispatch import slow_path_notices
+
+    threads = thread_count(jobs)
+    if config is None:
+        runs = [plan_case(make_case(given), threads, max_pixels)]
+    else:
+        _refuse_case_flags(click.get_current_context())
+        runs = []
+        for case in suite_cases(config):
+            with naming(f"{config}: case {case.name!r}"):
+                runs.append(plan_case(case, threads, max_pixels))
+    console.warn([*slow_path_notices(), *(n for run in runs for n in run.pairing.notices)])
+    tasks = [partial(run.compare, pair) for run in runs for pair in run.pairing.pairs]
+    sources = [source for run in runs for source in run.sources] + ([str(config)] if config else [])
+    run_comparisons(tasks, sources, reports, console, fail_on_hazard=fail_on_hazard)
+
+
+def _refuse_case_flags(context: click.Context) -> None:
+    for param in context.command.params:
+        typed = context.get_parameter_source(str(param.name)) is ParameterSource.COMMANDLINE
+        of_a_case = getattr(param, "group", "") not in ("General", "Reports")
+        if typed and of_a_case and param.name != "config" and context.params[str(param.name)] != ():
+            name = "INPUT" if isinstance(param, click.Argument) else param.opts[-1]
+            raise click.UsageError(f"--config takes no {name}. Put that in the suite's file.")

@@ -1,0 +1,54 @@
+"""Runs the comparisons of `diff` or `compare`, and shows and writes what they found."""
+
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Sequence
+
+from warpcli.batch.diff.options import ReportOptions
+from warpcli.cli.console import Console
+from warpcli.compare.judge import Outcome
+from warpcli.compare.results import Comparison, DiffResult
+from warpcli.errors import Notice
+from warpcli.files.source import split_member
+from warpcli.reports.diff.text import document, render_text
+from warpcli.reports.diff.writer import ReportWriter
+
+
+def run_comparisons(
+    tasks: Sequence[Callable[[], Iterable[Outcome]]],
+    sources: Iterable[str],
+    reports: ReportOptions,
+    console: Console,
+    *,
+    fail_on_hazard: bool = False,
+) -> None:
+    """`sources` are the files read, which no report may replace. Exits unless all passed."""
+    writer = ReportWriter(reports, console.overwrite, [split_member(s)[0] for s in sources])
+    writer.check(console.json_out)
+    comparisons: list[Comparison] = []
+    notices: list[Notice] = []
+    with console.progress(len(tasks), "input") as advance:
+        for task in tasks:
+            first = len(comparisons)
+            for outcome in task():
+                writer.add(outcome)
+                comparisons.append(outcome.comparison)
+            # Each engine repeats what is odd about the field, and those counts must not add up.
+            notices += dict.fromkeys(n for each in comparisons[first:] for n in each.warnings)
+            advance(1)
+    result = DiffResult(tuple(comparisons))
+    console.warn(notices)
+    errors = [each for each in comparisons if each.status == "error"]
+    if len(errors) < len(comparisons) or not errors:
+        width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+        console.say(render_text(result, width))
+    for each in errors:
+        (reason,) = each.reasons
+        case = f"case {each.case!r}: " if each.case else ""
+        console.error(case + (reason if each.input in reason else f"{each.input}: {reason}"))
+    writer.finish(result)
+    console.document(document(result))
+    if errors:
+        sys.exit(2)
+    if not result.passed or (fail_on_hazard and console.met_hazard):
+        sys.exit(1)

@@ -1,0 +1,169 @@
+"""Comparing engines with a baseline, or with a dump, on one scene."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from warpcli.arrays import Array, is_float, to_nhwc
+from warpcli.compare.bounds import Bounds
+from warpcli.compare.causes import departures, measure_causes, rank_causes
+from warpcli.compare.gates import Gates, default_tolerance
+from warpcli.compare.judge import Outcome, Pair, judge, not_run
+from warpcli.compare.places import position_of, sampled_band, spread
+from warpcli.compare.results import Bound, Cause, Comparison
+from warpcli.compare.scene import Dump, Run, Scene
+from warpcli.compare.slips import slipped
+from warpcli.compare.tally import Tolerance
+from warpcli.engines.bpu import Bpu, QuantizedValues
+from warpcli.engines.prepared import Prepared
+from warpcli.engines.table import parse_engine
+from warpcli.errors import Notice, UnsupportedError, WarpError
+
+
+@dataclass(frozen=True)
+class Question:
+    """What to compare, and how closely."""
+
+    engines: tuple[str, ...] = ()
+    """With none named, every device that can run the scene, or `reference` against a dump."""
+    baseline: str = "reference"
+    gates: Gates = Gates()  # noqa: RUF009 (frozen)
+    identify: bool = False
+    slips: tuple[str, ...] = ()
+    devices: tuple[str, ...] = ("npu", "bpu", "mlu")
+
+    def check(self, has_dump: bool) -> None:
+        for engine in (*self.engines, self.baseline):
+            parse_engine(engine)
+        if not has_dump and (self.identify or self.slips):
+            raise WarpError("--identify and --slip explain a dump. Name it with --against.")
+        if has_dump and self.baseline != "reference":
+            raise WarpError("a dump is compared with each engine, not a baseline. Use -e for it.")
+
+
+def compare_engines(scene: Scene, question: Question) -> Iterator[Outcome]:
+    judging = _Judging(scene, question.gates)
+    baseline = scene.run(question.baseline)
+    others = [engine for engine in question.devices if engine != question.baseline]
+    for engine in dict.fromkeys(question.engines or others):
+        names = Comparison(scene.name, baseline.engine, engine, "error", engine)
+        try:
+            run = scene.run(engine)
+        except WarpError as error:
+            if isinstance(error, UnsupportedError) and not question.engines:
+                yield Outcome(replace(names, status="skipped", reasons=(str(error),)))
+            else:
+                yield not_run(names, error)
+        else:
+            yield judging.engines(names, baseline, run)
+
+
+def compare_dump(scene: Scene, dump: Dump, question: Question) -> Iterator[Outcome]:
+    stated = dump.held_to(scene)
+    scene = slipped(stated, question.slips)
+    actual = dump.arranged(scene.job.out_shape, scene.out_layout, guess=question.identify)
+    judging = _Judging(scene, question.gates)
+    identification = None
+    if question.identify and actual.size:
+        from warpcli.compare.identify import identify
+
+        identification = identify(stated, dump, question.engines)
+    for engine in dict.fromkeys(question.engines or ("reference",)):
+        names = Comparison(scene.name, engine, dump.name, "error", engine)
+        names, identification = replace(names, identification=identification), None
+        try:
+            run = scene.run(engine)
+        except WarpError as error:
+            yield not_run(names, error)
+        else:
+            yield judging.dump(names, run, actual)
+
+
+@dataclass(frozen=True, eq=False)
+class _Judging:
+    """What the comparisons of one scene share."""
+
+    scene: Scene
+    gates: Gates
+
+    @cached_property
+    def _border(self) -> tuple[Array, tuple[Notice, ...]]:
+        scene, job = self.scene, self.scene.job
+        band, touches = sampled_band(job, scene.field, scene.threads)
+        text = "no pixel samples inside the input, so only padding is compared. Check the field."
+        notices = () if touches or not band.size else (Notice("nothing-sampled", text),)
+        return spread(band, job.out_shape, scene.out_layout), notices
+
+    def engines(self, names: Comparison, baseline: Run, run: Run) -> Outcome:
+        dtype = run.output.dtype
+        tolerance = self.gates.tolerance(default_tolerance(dtype, dtype, between_engines=True))
+        names = replace(names, warnings=baseline.notices + run.notices)
+        comparison, pair, _ = self._judge(names, baseline, run, run.output, tolerance)
+        if comparison.metrics and comparison.metrics.differing:
+            comparison = replace(comparison, causes=self._causes((run, baseline), tolerance))
+        return Outcome(comparison, pair)
+
+    def dump(self, names: Comparison, run: Run, actual: Array) -> Outcome:
+        default = default_tolerance(run.output.dtype, actual.dtype, between_engines=False)
+        names = replace(names, warnings=(*run.notices, *_dump_notices(run, actual)))
+        return self._judge(names, run, run, actual, self.gates.tolerance(default))
+
+    def _judge(
+        self, names: Comparison, expected: Run, maker: Run, actual: Array, tolerance: Tolerance
+    ) -> Outcome:
+        """`actual` is held to the bound of `maker`."""
+        scene, layout = self.scene, self.scene.out_layout
+        pair = Pair(expected.output, actual, layout)
+
+        def find_bound() -> Bound:
+            bounds = Bounds(scene.source, scene.field, expected.warp, maker.warp)
+            return bounds.check(
+                to_nhwc(pair.expected, layout), to_nhwc(actual, layout), scene.threads
+            )
+
+        border, notices = self._border
+        # Both engines say what is odd about the field, and its counts must not add up.
+        warnings = tuple(dict.fromkeys(scene.field.notices + names.warnings + notices))
+        names = replace(names, warnings=warnings)
+        comparison = judge(names, pair, self.gates, tolerance, border, scene.threads, find_bound)
+        if (metrics := comparison.metrics) and (worst := metrics.worst):
+            position = position_of(scene.job, scene.field, worst.index, layout)
+            metrics = replace(metrics, worst=replace(worst, position=position))
+        return Outcome(replace(comparison, metrics=metrics), pair)
+
+    def _causes(self, runs: Sequence[Run], tolerance: Tolerance) -> tuple[Cause, ...]:
+        """The departures of either engine that the other does not share."""
+        scene = self.scene
+        plain = [run for run in runs if parse_engine(run.engine).name == "reference"]
+        base = plain[-1] if plain else scene.run("reference")
+        assert isinstance(base.warp, Prepared)
+        found = [
+            list(departures(scene.job, run.warp.stages, base.warp.stages, _codes(run)))
+            if isinstance(run.warp, Prepared)
+            else []
+            for run in runs
+        ]
+        causes: list[Cause] = []
+        for run, own, others in zip(runs, found, found[::-1], strict=True):
+            shared = [departure.changes for departure in others]
+            alone = [departure for departure in own if departure.changes not in shared]
+            causes += measure_causes(run.engine, alone, scene, base, tolerance)
+        return rank_causes(causes)
+
+
+def _codes(run: Run) -> set[str]:
+    return {notice.code for notice in run.notices}
+
+
+def _dump_notices(run: Run, actual: Array) -> Iterator[Notice]:
+    engine = parse_engine(run.engine)
+    values = run.warp.stages.values if isinstance(run.warp, Prepared) else None
+    if isinstance(engine, Bpu) and engine.scale is None and isinstance(values, QuantizedValues):
+        yield Notice(
+            "automatic-scale",
+            f"bpu took its scale, {values.scale:.6g}, from this input, but a board uses the one "
+            "that it was calibrated with. Give that as -e bpu:scale=X.",
+        )
+    if is_float(run.output.dtype) and not is_float(actual.dtype):
+        text = f"the dump holds {actual.dtype}, and the output floats. Did you mean --dump-scale?"
+        yield Notice("integer-dump", text)

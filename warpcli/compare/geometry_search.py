@@ -1,0 +1,152 @@
+"""The first half of `--identify`: every mode, padding and slip, tried on a sample of the dump."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from warpcli.arrays import Array, Box
+from warpcli.compare.scene import Scene
+from warpcli.compare.slips import misread_field, misread_input, moved
+from warpcli.engines.job import MODES, PADDINGS
+from warpcli.engines.prepared import Prepared
+from warpcli.engines.reference import reference_stages
+from warpcli.fields.convert import convert_axis
+
+IMAGES, CHANNELS, POINTS = 4, 4, 1024
+"""The most that the sample takes."""
+KEPT = range(3, 13)
+MARGIN = 1.5
+"""What is this close to the best goes on to the full search."""
+
+
+class Geometry(NamedTuple):
+    mode: str
+    padding: str
+    align_corners: bool
+    slips: tuple[str, ...]
+    dump_layout: str
+
+
+def changes(geometry: Geometry, given: Geometry) -> int:
+    """How much must differ from what the user said. Of two equal fits, the nearer is likelier."""
+    return len(geometry.slips) + sum(a != b for a, b in zip(geometry, given, strict=True))
+
+
+@np.errstate(all="ignore")
+def likely_geometries(scene: Scene, dumps: dict[str, Array], given: Geometry) -> list[Geometry]:
+    """`dumps` has the dump as NHWC for each layout that it might be in."""
+    job = scene.job
+    images, channels = _spaced(job.out_shape[0], IMAGES), _spaced(job.shape[3], CHANNELS)
+    rows, columns = _points(dumps[given.dump_layout][images[0], :, :, channels[0]])
+    wanted = {
+        layout: dump[images[:, None, None], rows[:, None], columns[:, None], channels]
+        .astype(np.float64)[:, None]
+        for layout, dump in dumps.items()
+    }  # fmt: skip
+    scores: dict[Geometry, float] = {}
+    for misreading in _misreadings(scene):
+        source = misread_input(scene.source, scene.layout, misreading)
+        source = np.stack([source[n % len(source)][..., channels] for n in images])
+        values = misread_field(scene.field.array, misreading)
+        values = values[images[:, None] % len(values), rows, columns]
+        for aligned, moves in _moves(scene):
+            places = [_places(values, columns, rows, scene, aligned, move) for move in moves]
+            read_aligned = aligned != ("mixed-corners" in moves[0])
+            for mode, padding in itertools.product(MODES, PADDINGS):
+                got = _sample(scene, source, np.stack(places, 1), mode, padding, read_aligned)
+                for layout, dump in wanted.items():
+                    for move, score in zip(moves, _scores(got, dump), strict=True):
+                        scores[Geometry(mode, padding, aligned, misreading + move, layout)] = score
+    ranked = sorted(scores, key=lambda each: (scores[each], changes(each, given)))
+    near = sum(scores[each] <= MARGIN * scores[ranked[0]] for each in ranked)
+    return ranked[: min(max(near, KEPT[0]), KEPT[-1])]
+
+
+def _spaced(size: int, most: int) -> Array:
+    return np.unique(np.linspace(0, size - 1, most).round().astype(np.intp))
+
+
+def _points(plane: Array) -> tuple[Array, Array]:
+    """Some from anywhere, some from the edges, where padding shows, and some that are not blank."""
+    height, width = plane.shape
+    if plane.size <= POINTS:
+        return np.divmod(np.arange(plane.size), width)
+    rng = np.random.default_rng(0)
+    rows, columns = rng.integers(0, height, POINTS), rng.integers(0, width, POINTS)
+    eighth = POINTS // 8
+    rows[:eighth] = rng.choice([0, height - 1], eighth)
+    columns[eighth : 2 * eighth] = rng.choice([0, width - 1], eighth)
+    if len(filled := np.flatnonzero(plane != 0)):
+        rows[-2 * eighth :], columns[-2 * eighth :] = np.divmod(
+            rng.choice(filled, 2 * eighth), width
+        )
+    return rows, columns
+
+
+def _misreadings(scene: Scene) -> list[tuple[str, ...]]:
+    channels = scene.job.shape[3]
+    possible = {
+        "input-layout": channels > 1,
+        "reverse-channels": channels == 3,
+        "field-as-planar": True,
+        "field-as-pairs": True,
+    }
+    return [(), *((slip,) for slip, can in possible.items() if can)]
+
+
+def _moves(scene: Scene) -> Iterator[tuple[bool, list[tuple[str, ...]]]]:
+    """Groups of slips that are sampled by one convention, each with the convention stated."""
+    kind, recorded = scene.field.kind, scene.field.align_corners
+    choices: list[list[tuple[str, ...]]] = [
+        [(), ("swap-xy",)],
+        [(), ("negate-flow",)] if kind == "flow" else [()],
+        [(), ("plus-half-pixel",), ("minus-half-pixel",)],
+    ]
+    moves = [sum(parts, ()) for parts in itertools.product(*choices)]
+    is_recorded = kind == "grid" and recorded is not None
+    for aligned in (bool(recorded),) if is_recorded else (False, True):
+        yield aligned, moves
+        if is_recorded or kind != "grid":
+            yield aligned, [(*move, "mixed-corners") for move in moves]
+
+
+def _places(
+    values: Array, columns: Array, rows: Array, scene: Scene, aligned: bool, move: tuple[str, ...]
+) -> Array:
+    job = replace(scene.job, align_corners=aligned)
+    values, kind, aligned = moved(values, columns, rows, job, move)
+    x = convert_axis(values[..., 0], kind, "map", columns, job.shape[2], aligned)
+    y = convert_axis(values[..., 1], kind, "map", rows, job.shape[1], aligned)
+    return np.stack([x, y], axis=-1)
+
+
+def _sample(
+    scene: Scene, source: Array, places: Array, mode: str, padding: str, aligned: bool
+) -> Array:
+    job = replace(
+        scene.job,
+        shape=source.shape,
+        kind="map",
+        field_shape=places.shape[:3],
+        mode=mode,
+        padding=padding,
+        align_corners=aligned,
+        shift=None,
+    )
+    out = np.empty(job.out_shape, job.out_dtype)
+    real = "float32" if np.can_cast(job.dtype, np.float32) else "float64"
+    Prepared(job, reference_stages(job, real), places).run(source, Box.whole(out.shape), out)
+    return out
+
+
+def _scores(got: Array, dump: Array) -> list[float]:
+    """The mean error of each move. A NaN or Inf that disagrees counts as a large one."""
+    error = np.abs(got.astype(np.float64) - dump)
+    if not np.isfinite(error.max()):
+        agree = (got == dump) | (np.isnan(got) & np.isnan(dump))
+        large = np.abs(dump[np.isfinite(dump)]).max(initial=0) or 1
+        error = np.where(np.isfinite(error), error, np.where(agree, 0, large))
+    return list(map(float, error.mean(axis=(0, 2, 3))))

@@ -1,0 +1,213 @@
+"""`--identify`: which engine, options and slips reproduce a dump."""
+
+import heapq
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from warpcli.arrays import Array, Box, is_float
+from warpcli.compare.bounds import Bounds
+from warpcli.compare.geometry_search import Geometry, changes, likely_geometries
+from warpcli.compare.places import bands
+from warpcli.compare.results import Candidate, Identification
+from warpcli.compare.scene import Dump, Scene, channels_last, other_order, view_as_nhwc
+from warpcli.compare.slips import slipped
+from warpcli.compare.tally import Tally, Tolerance, join, tally
+from warpcli.engines.bpu import MAX_SHIFT, ROUNDINGS, rule_shift
+from warpcli.engines.job import TileWarp
+from warpcli.engines.npu import addresses_exactly
+from warpcli.engines.plugins import describe_plugins
+from warpcli.engines.prepared import Prepared
+from warpcli.engines.runtimes import RUNTIMES
+from warpcli.engines.stages import Values
+from warpcli.errors import WarpError
+
+SHOWN = 5
+MOST_FINISHED = 12
+ALIKE = 2.0
+"""A mean error within this factor of the best does not tell two candidates apart."""
+BAND_ELEMENTS = 2**17
+
+
+@dataclass(eq=False)
+class Trial:
+    """A candidate, run a band at a time for as long as it looks like one of the best."""
+
+    engine: str
+    geometry: Geometry
+    scene: Scene
+    warp: TileWarp
+    dump: Array
+    waiting: list[Box]
+    preference: tuple[int, int]
+    """Among equal fits, the least comes first."""
+    found: Tally = field(default_factory=Tally)
+
+    def advance(self) -> None:
+        tile = self.waiting.pop()
+        wanted = self.dump[tile.region]
+        got = np.empty_like(wanted, self.warp.job.out_dtype)
+        self.warp.run(self.scene.source, tile, got, None, self.scene.threads)
+        stored = (0, 1, 2, 3) if channels_last(self.geometry.dump_layout) else (0, 3, 1, 2)
+        band = tally(got.transpose(stored), wanted.transpose(stored), Tolerance(), brief=True)
+        self.found = join([self.found, band])
+
+
+class Search:
+    def __init__(self, scene: Scene, dump: Dump) -> None:
+        job, layout = scene.job, scene.out_layout
+        stated = dump.order(job.out_shape, layout, guess=True)
+        one_order = job.shape[3] == 1 or job.field_shape[1:] == (1, 1)
+        layouts = [stated] if one_order else [stated, other_order(stated)]
+        self.scene = scene
+        self.dumps = {each: view_as_nhwc(dump.array, job.out_shape, each) for each in layouts}
+        self.given = Geometry(job.mode, job.padding, job.align_corners, (), stated)
+        flat = dump.array.reshape(-1)
+        sample = flat[:: max(1, flat.size // 2**16) | 1].astype(np.float64)
+        self.levels = np.unique(sample[np.isfinite(sample)])
+        self.finished: list[Trial] = []
+        self._scenes: dict[tuple[bool, tuple[str, ...]], Scene] = {}
+        self._fitted: dict[Values, Values] = {}
+        self._numbers = itertools.count()
+
+    def error(self, trial: Trial) -> float:
+        """The mean so far. A NaN or Inf that disagrees counts as a large error."""
+        large = float(np.abs(self.levels[[0, -1]]).max()) if len(self.levels) else 0
+        found = trial.found
+        return (found.sum_abs + found.non_finite * (large or 1)) / found.elements
+
+    def race(self, engines: Sequence[str], geometries: Iterable[Geometry]) -> None:
+        """Always advance the trial with the least error so far, until the best have finished."""
+        queue = []
+        for geometry, engine in itertools.product(geometries, engines):
+            try:
+                trial = self._trial(engine, geometry)
+                trial.advance()
+            except WarpError:  # the engine cannot do this, and so did not
+                continue
+            queue.append((self.error(trial), trial.preference, trial))
+        heapq.heapify(queue)
+        done: list[Trial] = []
+        while queue and len(done) < MOST_FINISHED:
+            error, _, trial = heapq.heappop(queue)
+            if len(done) >= SHOWN and error > ALIKE * min(map(self.error, done)):
+                break
+            if trial.waiting:
+                trial.advance()
+                heapq.heappush(queue, (self.error(trial), trial.preference, trial))
+            else:
+                done.append(trial)
+        self.finished += done
+        self.finished.sort(key=lambda trial: (self.error(trial), trial.preference))
+
+    def _trial(self, engine: str, geometry: Geometry) -> Trial:
+        mode, padding, aligned, slips, layout = geometry
+        if (aligned, slips) not in self._scenes:
+            stated = replace(self.scene.settings, align_corners=aligned)
+            self._scenes[aligned, slips] = slipped(replace(self.scene, settings=stated), slips)
+        scene = self._scenes[aligned, slips]
+        scene = replace(scene, settings=replace(scene.settings, mode=mode, padding=padding))
+        warp, _ = scene.prepare(engine)
+        shape = scene.job.out_shape
+        if isinstance(warp, Prepared):
+            values = warp.stages.values  # no slip changes what they are fitted to
+            if values not in self._fitted:
+                self._fitted[values], _ = values.fit(self.scene.source)
+            warp = replace(warp, stages=replace(warp.stages, values=self._fitted[values]))
+            tiles = bands(shape, BAND_ELEMENTS)
+        else:
+            tiles = bands(shape, int(np.prod(shape)))
+        waiting = [tiles[index] for index in np.random.default_rng(0).permutation(len(tiles))]
+        preference = changes(geometry, self.given), next(self._numbers)
+        return Trial(engine, geometry, scene, warp, self.dumps[layout], waiting, preference)
+
+
+def identify(scene: Scene, dump: Dump, named: Sequence[str]) -> Identification:
+    """`named` are the user's engines, which are tried first."""
+    search = Search(scene, dump)
+    geometries = likely_geometries(scene, search.dumps, search.given)
+    engines = list(dict.fromkeys([*named, *_emulations(scene, dump, search.levels)]))
+    search.race(engines, geometries)
+    if search.finished[0].found.differing:  # only then is a runtime worth its import
+        installed = [name for name, _, there in describe_plugins() if there and name in RUNTIMES]
+        installed += ["torch:dtype=float16"] if "torch" in installed else []
+        nearest = dict.fromkeys(trial.geometry for trial in search.finished)
+        search.race([name for name in installed if name not in engines], list(nearest)[:4])
+
+    trials = _distinct(search.finished)
+    near = ALIKE * search.error(trials[0])
+    fits = [_fit(trial) if search.error(trial) <= near else "none" for trial in trials[:SHOWN]]
+    candidates = [
+        Candidate(trial.engine, *trial.geometry, fit, trial.found.max_abs, trial.found.mean_abs)
+        for trial, fit in zip(trials, fits, strict=False)
+    ]
+    candidates.sort(key=lambda candidate: candidate.fit == "none")
+    alike = len(fits) - fits.count("none")
+    verdict: Literal["found", "ambiguous"] = "found" if alike == 1 else "ambiguous"
+    return Identification(verdict if alike else "nothing", alike, tuple(candidates))
+
+
+def _emulations(scene: Scene, dump: Dump, levels: Array) -> Iterator[str]:
+    """Every option that can change a result. `levels` are the values met in the dump."""
+    job = scene.job
+    yield "reference"
+    if np.can_cast(job.dtype, np.float32):
+        yield "reference:dtype=float64"
+    yield "npu"
+    if not addresses_exactly(job.shape):
+        yield "npu:addressing=exact"
+    for dtype in ("", ":dtype=float32" if job.dtype == np.float16 else ":dtype=float16"):
+        yield f"mlu{dtype}"
+        yield f"mlu{dtype}{',' if dtype else ':'}frontend=torch"
+    yield "bpu"
+    if len(levels) > 256:
+        return
+    by_rule = rule_shift(*job.shape[1:3], *job.field_shape[1:])
+    shifts = [f"shift={s}" for s in range(MAX_SHIFT + 1) if s != by_rule and job.shift is None]
+    values = ["center=128"] if job.dtype == np.uint8 else []
+    if is_float(job.dtype) or job.dtype.itemsize > 1:
+        values = [f"scale={scale!s}" for scale in _scales(dump, levels)]
+    for options in itertools.product(["", *values], ["", f"round={ROUNDINGS[1]}"], ["", *shifts]):
+        if any(options):
+            yield "bpu:" + ",".join(filter(None, options))
+
+
+def _scales(dump: Dump, levels: Array) -> list[np.float32]:
+    """The dump's own scale, or else the step between its levels."""
+    if dump.scale:
+        return [np.float32(dump.scale)]
+    sizes = np.unique(np.abs(np.append(levels, 0)))
+    if len(sizes) < 2:
+        return []
+    multiples = np.rint(sizes[1:] / np.diff(sizes).min())
+    exact = np.flatnonzero(np.frexp(multiples)[0] == 0.5)  # a power of two has rounded nothing
+    pick = exact[0] if len(exact) else -1
+    return [np.float32(sizes[1:][pick] / multiples[pick])]
+
+
+def _distinct(trials: list[Trial]) -> list[Trial]:
+    """Without those that differ from a better one only in a setting that plays no part."""
+    first: dict[object, Trial] = {}
+    for trial in trials:
+        geometry, job = trial.geometry, trial.scene.job
+        if job.kind != "grid" and job.padding != "reflection":
+            geometry = geometry._replace(align_corners=False)
+        engine = trial.engine.replace("frontend=torch", "").rstrip(":,")
+        first.setdefault((engine, geometry), trial)
+    return list(first.values())
+
+
+def _fit(trial: Trial) -> Literal["exact", "close", "none"]:
+    """Close is within the engine's bound, unless a chosen shift has made that bound meaningless."""
+    if not trial.found.differing:
+        return "exact"
+    if trial.found.non_finite or "shift=" in trial.engine:
+        return "none"
+    scene, warp = trial.scene, trial.warp
+    got = np.empty_like(trial.dump, warp.job.out_dtype)
+    warp.run(scene.source, Box.whole(got.shape), got, None, scene.threads)
+    bound = Bounds(scene.source, scene.field, warp, warp).check(got, trial.dump, scene.threads)
+    return "none" if bound.exceeded else "close"

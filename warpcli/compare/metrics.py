@@ -1,0 +1,69 @@
+"""From a tally to the figures that users see."""
+
+import math
+
+import numpy as np
+
+from warpcli.arrays import Array, DType
+from warpcli.compare.results import Metrics, Region, Worst
+from warpcli.compare.tally import Tally
+
+
+def summarize(found: Tally, expected: Array, actual: Array, has_border: bool) -> Metrics:
+    worst = None
+    if found.differing:
+        index = tuple(map(int, np.unravel_index(-found.worst[1], expected.shape)))
+        worst = Worst(index, expected.item(index), actual.item(index), None)
+    border = interior = None
+    if has_border:
+        inside = found.elements - found.border_elements
+        border = Region(
+            found.border_elements,
+            found.border_mismatches,
+            found.border_max_abs,
+            found.border_sum_abs / max(found.border_elements, 1),
+        )
+        interior = Region(
+            inside,
+            found.mismatches - found.border_mismatches,
+            found.interior_max_abs,
+            found.interior_sum_abs / max(inside, 1),
+        )
+    return Metrics(
+        found.elements,
+        found.differing,
+        found.mismatches,
+        found.mismatches / max(found.elements, 1),
+        found.nan_disagreements,
+        found.inf_disagreements,
+        found.max_abs,
+        found.mean_abs,
+        found.max_rel,
+        found.max_ulp,
+        _psnr(found, expected.dtype),
+        _cosine(found),
+        worst,
+        border,
+        interior,
+    )
+
+
+def _psnr(found: Tally, dtype: DType) -> float:
+    """The peak is an 8- or 16-bit integer's whole range, and else the largest expected size."""
+    if not found.error_norm:
+        return math.inf
+    peak = (
+        2 ** (8 * dtype.itemsize) - 1 if dtype.kind in "iu" and dtype.itemsize <= 2 else found.peak
+    )
+    if not peak:
+        return -math.inf
+    return 20 * (math.log10(peak) - math.log10(found.error_norm)) + 10 * math.log10(found.finite)
+
+
+def _cosine(found: Tally) -> float:
+    """By the law of cosines, which keeps its digits near 1."""
+    expected, actual, error = found.expected_norm, found.actual_norm, found.error_norm
+    if not (expected and actual):
+        return float(expected == actual)
+    along = abs(expected - actual)
+    return min(max(1 - ((error - along) / expected) * ((error + along) / actual) / 2, -1.0), 1.0)

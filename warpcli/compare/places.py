@@ -1,0 +1,74 @@
+"""Where in the input each output pixel samples, before any engine's rounding."""
+
+import numpy as np
+
+from warpcli.arrays import Array, Box, shape_in_layout, to_nhwc
+from warpcli.engines.job import Job
+from warpcli.fields.convert import convert_axis
+from warpcli.fields.field import Field
+from warpcli.threads import parallel_map
+
+
+def bands(shape: tuple[int, ...], elements: int) -> list[Box]:
+    """Runs of whole rows of an NHWC shape, of about `elements` each and within one image."""
+    images, height, width, channels = shape
+    rows = max(1, elements // max(width * channels, 1))
+    return [
+        Box(slice(n, n + 1), slice(top, min(top + rows, height)), slice(0, width))
+        for n in range(images)
+        for top in range(0, height if width else 0, rows)
+    ]
+
+
+def exact_positions(job: Job, field: Field, tile: Box) -> tuple[Array, Array]:
+    """The x and y of a tile's pixels, in float64."""
+    values = field.values[job.field_region(tile)]
+    rows, columns = np.ogrid[tile.y, tile.x]
+    return (
+        convert_axis(values[..., 0], job.kind, "map", columns, job.shape[2], job.align_corners),
+        convert_axis(values[..., 1], job.kind, "map", rows, job.shape[1], job.align_corners),
+    )
+
+
+def position_of(job: Job, field: Field, index: tuple[int, ...], layout: str) -> tuple[float, float]:
+    at = dict(zip(layout, index, strict=True))
+    pixel = Box(*(slice(at.get(axis, 0), at.get(axis, 0) + 1) for axis in "nhw"))
+    x, y = exact_positions(job, field, pixel)
+    return x.item(), y.item()
+
+
+def sampled_band(job: Job, field: Field, threads: int) -> tuple[Array, bool]:
+    """`[N, H, W]`: the pixels that sample within one pixel of the input's edge, or beyond it.
+
+    Also says whether any pixel samples the input at all.
+    """
+    _, height, width, _ = job.shape
+    band = np.empty(job.field_shape, bool)
+
+    def mark(tile: Box) -> bool:
+        x, y = exact_positions(job, field, tile)
+        inner = (x >= 1) & (x <= width - 2) & (y >= 1) & (y <= height - 2)
+        band[tile] = ~inner
+        return bool(inner.any() or ((x > -1) & (x < width) & (y > -1) & (y < height)).any())
+
+    touches = parallel_map(mark, bands((*job.field_shape, 1), 2**16), threads)
+    return band, any(touches)
+
+
+def outer_ring(shape: tuple[int, ...]) -> Array:
+    """`[1, H, W]`: the outermost pixels of an NHWC shape."""
+    ring = np.ones((1, *shape[1:3]), bool)
+    ring[:, 1:-1, 1:-1] = False
+    return ring
+
+
+def spread(pixels: Array, shape: tuple[int, ...], layout: str) -> Array:
+    """A mask of pixels as a mask of the elements of an NHWC shape, in `layout`."""
+    elements = np.zeros(shape_in_layout(shape, layout), bool)
+    view = to_nhwc(elements, layout)
+    if layout[-1] == "c" and shape[3] <= 4:  # NumPy is slow along a short last axis
+        for channel in range(shape[3]):
+            view[..., channel] = pixels
+    else:
+        view[...] = pixels[..., None]
+    return elements

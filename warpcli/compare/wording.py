@@ -1,0 +1,137 @@
+"""A comparison in words, which every kind of report shares."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+
+from warpcli.compare.results import (
+    Candidate,
+    Cause,
+    Comparison,
+    DiffResult,
+    Identification,
+    Metrics,
+)
+from warpcli.compare.slip_names import SLIPS
+
+
+def number(value: float) -> str:
+    """Three digits, and whole numbers in full."""
+    if math.isfinite(value) and abs(value) < 1e9 and (value == int(value) or abs(value) >= 100):
+        return f"{round(value):,}"
+    return f"{value:.3g}"
+
+
+def share(fraction: float) -> str:
+    return "<0.01%" if 0 < fraction < 1e-4 else f"{100 * fraction:.3g}%"
+
+
+def title(comparison: Comparison) -> str:
+    place = " / ".join(filter(None, (comparison.case, comparison.input)))
+    if not comparison.actual:
+        return place
+    return f"{place}{': ' if place else ''}{comparison.actual} against {comparison.expected}"
+
+
+def totals(result: DiffResult) -> str:
+    counts = Counter(str(each.status) for each in result.comparisons)
+    words = {"passed": "passed", "failed": "failed", "skipped": "skipped", "error": "could not run"}
+    parts = [f"{counts[status]:,} {word}" for status, word in words.items() if status in counts]
+    if not counts.keys() - {"skipped"}:
+        parts.append("nothing was compared")
+    return ", ".join(parts)
+
+
+def findings(comparison: Comparison) -> Iterator[tuple[str, str]]:
+    """Where and how much, as labels and lines."""
+    for reason in comparison.reasons:
+        yield comparison.status, reason
+    if comparison.metrics and comparison.metrics.differing:
+        yield from _places(comparison.metrics)
+    if comparison.would_pass:
+        yield "passes with", comparison.would_pass
+    if bound := comparison.bound:
+        reach = f"the worst reaches {number(bound.max_ratio)} times its bound"
+        if bound.exceeded:
+            yield "bound", f"more than rounding in {bound.exceeded:,} elements: {reach}"
+        elif comparison.would_pass:
+            yield "bound", f"all within {comparison.engine}'s own rounding: --within-bound passes"
+        else:
+            yield "bound", reach
+
+
+def _places(metrics: Metrics) -> Iterator[tuple[str, str]]:
+    if worst := metrics.worst:
+        sampled = ", sampled at x={:.6g} y={:.6g}".format(*worst.position) if worst.position else ""
+        expected, actual = (
+            f"{value:.9g}" if isinstance(value, float) else str(value)
+            for value in (worst.expected, worst.actual)
+        )
+        yield "worst", f"{list(worst.index)}: expected {expected}, actual {actual}{sampled}"
+    yield (
+        "size",
+        f"max {number(metrics.max_abs)}, mean {number(metrics.mean_abs)}, "
+        f"max relative {number(metrics.max_rel)}, max ULP {number(metrics.max_ulp)}",
+    )
+    for label, region in (("border", metrics.border), ("interior", metrics.interior)):
+        if region and region.elements:
+            yield (
+                label,
+                f"max {number(region.max_abs)}, mean {number(region.mean_abs)}, "
+                f"mismatches {region.mismatches:,} of {region.elements:,}",
+            )
+
+
+def cause_name(cause: Cause, comparison: Comparison) -> str:
+    return cause.name if cause.engine == comparison.engine else f"{cause.name} of {cause.engine}"
+
+
+def explanation(comparison: Comparison) -> list[tuple[str, str]]:
+    """The findings and then the causes. A line with no label goes on from the one before."""
+    lines = list(findings(comparison))
+    for cause in comparison.causes:
+        non_finite = f", NaN or Inf in {cause.non_finite:,}" if cause.non_finite else ""
+        alone = f"max {number(cause.max_abs)}, mean {number(cause.mean_abs)}{non_finite}"
+        lines += [
+            ("cause", f"{cause_name(cause, comparison)} (alone: {alone})"),
+            ("", cause.advice),
+        ]
+    return lines
+
+
+def indented(lines: list[tuple[str, str]]) -> list[str]:
+    return [f"  {label:<12} {text}" for label, text in lines]
+
+
+def identification_lines(found: Identification) -> list[str]:
+    best = found.candidates[0]
+    how = "exactly" if best.fit == "exact" else "within its rounding"
+    if found.verdict == "nothing":
+        lines = [f"Nothing fits the dump. The nearest is {_settings(best)}."]
+    else:
+        lines = [f"The dump is reproduced {how} by {_settings(best)}."]
+        lines += [f"Slip {slip}: {SLIPS[slip]}." for slip in best.slips]
+    if found.verdict == "ambiguous":
+        alike = found.candidates[: found.alike]
+        settings = ("engine", "mode", "padding", "align_corners", "slips", "dump_layout")
+        varying = [name for name in settings if len({getattr(c, name) for c in alike}) > 1]
+        lines.append(
+            f"Several fit alike: this input and field cannot settle the {', '.join(varying)}."
+        )
+    return lines
+
+
+def _settings(candidate: Candidate) -> str:
+    aligned = "aligned" if candidate.align_corners else "not aligned"
+    parts = (candidate.mode, candidate.padding, aligned, candidate.dump_layout, *candidate.slips)
+    return f"{candidate.engine} ({', '.join(parts)})"
+
+
+def describe(result: DiffResult) -> str:
+    lines = []
+    for comparison in result.comparisons:
+        if comparison.status != "passed":
+            lines += [title(comparison), *indented(explanation(comparison))]
+        if comparison.identification:
+            lines += identification_lines(comparison.identification)
+    return "\n".join([*lines, totals(result)])

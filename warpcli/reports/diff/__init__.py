@@ -1,0 +1,1 @@
+"""Views of what `diff` and `compare` found."""

@@ -1,0 +1,64 @@
+"""One page that needs no other file, no network and no script."""
+
+import base64
+import io
+import math
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+import jinja2
+from PIL import Image
+
+from warpcli import __version__
+from warpcli.compare import wording
+from warpcli.compare.judge import Pair
+from warpcli.compare.results import DiffResult
+from warpcli.reports.diff import pictures, text
+
+SIDE = 640
+
+
+class Figures(NamedTuple):
+    expected: str
+    actual: str
+    heat: str
+    top: float
+    non_finite: bool
+    caption: str
+    marker: tuple[float, float] | None
+    """The worst element, in percent across and down."""
+    bars: list[tuple[float, float, int, float]]
+    """Each bin's edges, its count, and its height in percent on a log scale."""
+
+
+def make_figures(pair: Pair, view: pictures.View) -> Figures:
+    height, width = view.expected.shape[:2]
+    shrunk = max(height, width) > SIDE  # then it shows no exact values anyway
+    expected, actual = (_data_url(each, shrunk) for each in pictures.side_pictures(view, SIDE))
+    heat = pictures.heat_map(view, SIDE)
+    marker = view.worst and (
+        100 * (view.worst[1] + 0.5) / width,
+        100 * (view.worst[0] + 0.5) / height,
+    )
+    bins = pictures.histogram(pair)
+    tallest = math.log1p(max((count for *_, count in bins), default=1))
+    bars = [(low, high, count, 100 * math.log1p(count) / tallest) for low, high, count in bins]
+    url = _data_url(heat.picture, lossy=False)
+    return Figures(expected, actual, url, heat.top, heat.non_finite, view.caption, marker, bars)
+
+
+def _data_url(picture: Image.Image, lossy: bool) -> str:
+    kind, buffer = "jpeg" if lossy else "png", io.BytesIO()
+    picture.save(buffer, kind, quality=88, compress_level=3)
+    return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
+
+
+def render_html(result: DiffResult, figures: dict[int, Figures]) -> str:
+    """`figures` has those of the comparisons that have any, by their place in the result."""
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters.update(number=wording.number, share=wording.share)
+    template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
+    names: dict[str, Any] = {"wording": wording, "text": text, "pictures": pictures}
+    return template.render(result=result, figures=figures, version=__version__, **names)

@@ -1,0 +1,56 @@
+"""JUnit XML: a suite for each case, and a test for each comparison."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from warpcli.compare.results import Comparison, DiffResult
+from warpcli.compare.wording import explanation, identification_lines, indented, title
+
+_ELEMENTS = {"failed": "failure", "error": "error", "skipped": "skipped"}
+_COUNTS = {"failed": "failures", "error": "errors", "skipped": "skipped"}
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_PROPERTIES = ("max_abs", "mean_abs", "max_rel", "max_ulp", "psnr", "cosine", "mismatches")
+
+
+def render_junit(result: DiffResult) -> str:
+    comparisons = result.comparisons
+    if all(each.status == "skipped" for each in comparisons):  # or a CI server would show green
+        comparisons += (Comparison("any", "", "", "failed", reasons=("nothing was compared",)),)
+    root = Element("testsuites", _counts(comparisons), name="warpcli")
+    for case, group in groupby(comparisons, lambda each: each.case or "warpcli"):
+        members = list(group)
+        suite = SubElement(root, "testsuite", _counts(members), name=case)
+        for comparison in members:
+            name = title(replace(comparison, case=None))
+            _describe(SubElement(suite, "testcase", classname=case, name=name), comparison)
+    indent(root)
+    text = _NOT_XML.sub(lambda found: ascii(found[0])[1:-1], tostring(root, "unicode"))
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n'
+
+
+def _counts(comparisons: Sequence[Comparison]) -> dict[str, str]:
+    statuses = [each.status for each in comparisons]
+    counts = {name: str(sum(s == status for s in statuses)) for status, name in _COUNTS.items()}
+    return {"tests": str(len(statuses)), **counts}
+
+
+def _describe(test: Element, comparison: Comparison) -> None:
+    if comparison.metrics:
+        properties = SubElement(test, "properties")
+        for name in _PROPERTIES:
+            SubElement(
+                properties, "property", name=name, value=str(getattr(comparison.metrics, name))
+            )
+    lines = indented(explanation(comparison))
+    if found := comparison.identification:
+        lines += filter(None, [*identification_lines(found), found.command])
+    if comparison.status == "passed":
+        SubElement(test, "system-out").text = "\n".join(lines)
+    else:
+        message = "; ".join(comparison.reasons)
+        SubElement(test, _ELEMENTS[comparison.status], message=message).text = "\n".join(lines)
+    if comparison.warnings:
+        SubElement(test, "system-err").text = "\n".join(n.message for n in comparison.warnings)

@@ -1,0 +1,171 @@
+"""Pictures of a comparison: both sides, a heat map of the errors, and their histogram."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from warpcli.arrays import Array, to_nhwc
+from warpcli.compare.judge import Pair
+from warpcli.compare.results import Worst
+from warpcli.compare.tally import CHUNK, distance
+from warpcli.compare.wording import number
+
+HEAT = ("#0b0b16", "#3b1566", "#8c2369", "#d8483f", "#f9960f", "#fcf6a8")
+"""From no error to the largest, by its square root, so that one outlier hides no others."""
+NON_FINITE = "#22e0e8"
+LEAST_SIDE = 384
+"""Smaller pictures are enlarged by a whole factor."""
+
+
+class View(NamedTuple):
+    """One image of a pair, as `[H, W, C]` with one channel or three."""
+
+    expected: Array
+    actual: Array
+    caption: str
+    worst: tuple[int, int] | None
+    """The row and the column."""
+
+
+def choose_view(pair: Pair, worst: Worst | None) -> View:
+    """The image with the worst element, in colour if it has that, and else its worst channel."""
+    expected, actual, layout = pair
+    index = worst.index if worst else (0,) * expected.ndim
+    if layout is None:  # any tensor is a matrix whose rows are its last axis
+        width = expected.shape[-1] if expected.ndim else 1
+        flat = int(np.ravel_multi_index(index, expected.shape)) if expected.ndim else 0
+        expected, actual = expected.reshape(-1, width), actual.reshape(-1, width)
+        layout, index = "hw", divmod(flat, width)
+    at = {"n": 0, "c": 0} | dict(zip(layout, index, strict=True))
+    expected, actual = to_nhwc(expected, layout), to_nhwc(actual, layout)
+    images, _, _, channels = expected.shape
+    captions = [f"image {at['n']} of {images}"] if images > 1 else []
+    shown = slice(0, 3)
+    if channels not in (1, 3) and not (channels == 4 and at["c"] < 3 and layout[-1] == "c"):
+        shown = slice(at["c"], at["c"] + 1)
+        captions.append(f"{'worst ' if worst else ''}channel {at['c']} of {channels}")
+    place = (at["h"], at["w"]) if worst else None
+    sides = (side[at["n"], ..., shown] for side in (expected, actual))
+    return View(next(sides), next(sides), ", ".join(captions), place)
+
+
+def _errors(expected: Array, actual: Array) -> Array:
+    """0 where the two agree, even on NaN, and infinite where a NaN or Inf disagrees."""
+    error = distance(expected, actual)
+    if (odd := np.isnan(error)).any():
+        left, right = expected[odd].astype(np.float64), actual[odd].astype(np.float64)
+        error[odd] = np.where(np.isnan(left) == np.isnan(right), 0, np.inf)
+    return error
+
+
+def _steps(view: View, most: int) -> tuple[int, int]:
+    """The rows and columns that become one, so that no side is longer than `most`."""
+    height, width = view.expected.shape[:2]
+    step = math.ceil(max(height, width) / most)
+    return min(step, math.ceil(height / 16)), min(step, math.ceil(width / 16))
+
+
+def _enlarged(picture: Image.Image) -> Image.Image:
+    factor = math.ceil(LEAST_SIDE / max(picture.size))
+    size = picture.width * factor, picture.height * factor
+    return picture.resize(size, Image.Resampling.NEAREST)
+
+
+@np.errstate(all="ignore")
+def side_pictures(view: View, most: int) -> list[Image.Image]:
+    """Both on one scale: bytes as they are, and other types over the range of the two."""
+    rows, columns = _steps(view, most)
+    sides = [side[::rows, ::columns].astype(np.float64) for side in (view.expected, view.actual)]
+    low, high = 0.0, 255.0
+    if view.expected.dtype != np.uint8:
+        finite = np.concatenate([side[np.isfinite(side)] for side in sides])
+        low, high = (finite.min(), finite.max()) if finite.size else (0, 1)
+    pictures = []
+    for side in sides:
+        levels = np.nan_to_num((side - low) / ((high - low) or 1) * 255).clip(0, 255).round()
+        colours = np.array(np.broadcast_to(levels, (*side.shape[:2], 3)), np.uint8)
+        colours[~np.isfinite(side).all(axis=-1)] = _rgb(NON_FINITE)
+        pictures.append(_enlarged(Image.fromarray(colours)))
+    return pictures
+
+
+class Heat(NamedTuple):
+    picture: Image.Image
+    top: float
+    """The error that the lightest colour stands for."""
+    non_finite: bool
+
+
+def heat_map(view: View, most: int) -> Heat:
+    """Each pixel shows the largest error that it covers, so that shrinking hides none."""
+    rows, columns = _steps(view, most)
+    height, width, channels = view.expected.shape
+    band = rows * max(1, CHUNK // (rows * width))
+    pooled = []
+    for top in range(0, height, band):
+        part = slice(top, top + band)
+        planes = [
+            _errors(view.expected[part, :, c], view.actual[part, :, c]) for c in range(channels)
+        ]
+        error = np.maximum.reduce(planes)
+        error = np.maximum.reduceat(error, range(0, len(error), rows), axis=0)
+        pooled.append(np.maximum.reduceat(error, range(0, width, columns), axis=1))
+    error = np.concatenate(pooled)
+    infinite = np.isinf(error)
+    error[infinite] = 0
+    largest = float(error.max())
+    levels = np.ceil(np.sqrt(error / (largest or 1)) * 254).astype(np.uint8)
+    levels[infinite] = 255
+    return Heat(_enlarged(_coloured(levels)), largest, bool(infinite.any()))
+
+
+def _rgb(colour: str) -> list[int]:
+    return list(bytes.fromhex(colour[1:]))
+
+
+def _coloured(levels: Array) -> Image.Image:
+    """Levels to 254 on the heat scale, and 255 for a NaN or Inf."""
+    stops = np.array([_rgb(colour) for colour in HEAT])
+    at = np.linspace(0, len(HEAT) - 1, 255)
+    ramp = np.stack([np.interp(at, range(len(HEAT)), part) for part in stops.T], axis=-1)
+    picture = Image.fromarray(levels)
+    picture.putpalette(np.vstack([ramp.round(), _rgb(NON_FINITE)]).astype(np.uint8).tobytes())
+    return picture
+
+
+def with_scale(heat: Heat, caption: str) -> Array:
+    """A heat map over its scale, as RGB."""
+    width, height = max(heat.picture.width, LEAST_SIDE), heat.picture.height
+    unit = max(width // 64, 12)
+    page = Image.new("RGB", (width, height + 6 * unit), "white")
+    page.paste(heat.picture, ((width - heat.picture.width) // 2, 0))
+    bar = np.linspace(0, 254, width - 2 * unit).astype(np.uint8)
+    page.paste(_coloured(np.tile(bar, (unit, 1))), (unit, height + unit))
+    draw, font = ImageDraw.Draw(page), ImageFont.load_default(unit)
+    for along, anchor in ((0, "la"), (0.5, "ma"), (1, "ra")):
+        place = unit + along * len(bar), height + 2.4 * unit
+        draw.text(place, number(heat.top * along**2), "black", font, anchor)
+    note = filter(None, ["absolute error", caption, "cyan is NaN or Inf" * heat.non_finite])
+    draw.text((width / 2, height + 4.1 * unit), ", ".join(note), "#636b7e", font, "ma")
+    return np.asarray(page)
+
+
+def histogram(pair: Pair, most: int = 32) -> list[tuple[float, float, int]]:
+    """The finite errors above 0, on a log scale: each bin's two edges and its count."""
+    expected, actual = pair.expected.reshape(-1), pair.actual.reshape(-1)
+    dropped = 50  # the rest of a float64, its exponent and two more bits, counts quarter octaves
+    infinite = 2047 << 2
+    counts = np.zeros(2**13, np.int64)
+    for start in range(0, expected.size, CHUNK):
+        error = distance(expected[start : start + CHUNK], actual[start : start + CHUNK])
+        counts += np.bincount(error.view(np.int64) >> dropped, minlength=len(counts))
+    counts[0] = counts[infinite:] = 0
+    if not len(used := np.flatnonzero(counts)):
+        return []
+    step = math.ceil((used[-1] - used[0] + 1) / most)
+    marks = np.arange(used[0], used[-1] + step + 1, step)
+    edges = (np.minimum(marks, infinite) << dropped).view(np.float64).tolist()
+    totals = np.add.reduceat(counts, marks[:-1]).tolist()
+    return list(zip(edges, edges[1:], totals, strict=False))

@@ -1,0 +1,93 @@
+"""Writes the report files that were asked for. Pictures are made while their arrays are at hand."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from warpcli.batch.diff.options import ReportOptions
+from warpcli.compare.judge import Outcome
+from warpcli.compare.results import Comparison, DiffResult
+from warpcli.errors import WarpError
+from warpcli.files.atomic import atomic_write, check_output
+from warpcli.files.table import write_raster
+
+if TYPE_CHECKING:
+    from warpcli.reports.diff.html import Figures
+
+HEAT_SUFFIX = ".heat.png"
+HEAT_SIDE = 4096
+MOST_FIGURES = {"failed": 24, "passed": 12}
+"""On one page, which would else grow too large to open."""
+
+
+class ReportWriter:
+    def __init__(self, options: ReportOptions, overwrite: bool, inputs: Sequence[Path]) -> None:
+        self.options, self.overwrite, self.inputs = options, overwrite, inputs
+        self._count = 0
+        self._figures: dict[int, Figures] = {}
+        self._shown: Counter[str] = Counter()
+        self._heat_names: set[str] = set()
+
+    def check(self, json_out: Path | None) -> None:
+        """Refuse, before any work, a report that could not be written."""
+        options = self.options
+        paths = [path for path in (options.junit, options.html, options.markdown, json_out) if path]
+        places = [os.path.realpath(path) for path in paths]
+        for path, place in zip(paths, places, strict=True):
+            if places.count(place) > 1:
+                raise WarpError(f"{path}: is named for two reports. Give each its own file.")
+        for path in [*paths, *(options.heatmap.glob(f"*{HEAT_SUFFIX}") if options.heatmap else ())]:
+            check_output(path, overwrite=self.overwrite, inputs=self.inputs)
+
+    def add(self, outcome: Outcome) -> None:
+        comparison, pair, _ = outcome
+        number, self._count = self._count, self._count + 1
+        options, status = self.options, comparison.status
+        if not (comparison.metrics and pair and pair.expected.size):
+            return
+        if not (options.html or options.heatmap):
+            return
+        from warpcli.reports.diff import html, pictures
+
+        view = pictures.choose_view(pair, comparison.metrics.worst)
+        if options.html and self._shown[status] < MOST_FIGURES[status]:
+            self._shown[status] += 1
+            self._figures[number] = html.make_figures(pair, view)
+        if options.heatmap:
+            picture = pictures.with_scale(pictures.heat_map(view, HEAT_SIDE), view.caption)
+            path = options.heatmap / self._heat_name(comparison)
+            write_raster(path, picture, "hwc", overwrite=self.overwrite)
+
+    def _heat_name(self, comparison: Comparison) -> str:
+        source = comparison.input or comparison.actual
+        source = source if comparison.input and not comparison.engine else Path(source).stem
+        parts = filter(None, (comparison.case, source, comparison.engine))
+        stem = "_".join(re.sub(r"[^\w.=-]+", "-", part).strip(".-") for part in parts)
+        stem = stem.encode()[-200:].decode(errors="ignore").lstrip(".-") or "result"
+        name, copy = stem, 1
+        while name.casefold() in self._heat_names:
+            copy += 1
+            name = f"{stem}-{copy}"
+        self._heat_names.add(name.casefold())
+        return name + HEAT_SUFFIX
+
+    def finish(self, result: DiffResult) -> None:
+        if self.options.junit:
+            from warpcli.reports.diff.junit import render_junit
+
+            self._write(self.options.junit, render_junit(result))
+        if self.options.markdown:
+            from warpcli.reports.diff.markdown import render_markdown
+
+            self._write(self.options.markdown, render_markdown(result))
+        if self.options.html:
+            from warpcli.reports.diff.html import render_html
+
+            self._write(self.options.html, render_html(result, self._figures))
+
+    def _write(self, path: Path, text: str) -> None:
+        with atomic_write(path, overwrite=self.overwrite) as file:
+            file.write(text.encode(errors="backslashreplace"))
