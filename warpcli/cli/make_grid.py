@@ -258,7 +258,7 @@ def _transform(
     "affine", "warpcli make-grid affine --size 320x240 --matrix 1,0.2,-24,0,1,0 -o out/shear.npz"
 )(*_matrix_options("The six numbers of a 2x3 matrix", "three"))
 def _affine(sizes: Sizes, **given: Any) -> Made:
-    """Move, scale, turn or shear, by a matrix or three pairs of points."""
+    """Move, turn or shear, by a matrix or three pairs of points."""
     return _transform(3, sizes, **given)
 
 

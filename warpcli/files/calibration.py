@@ -74,12 +74,10 @@ def read_camera(path: str, model: str | None = None) -> Camera:
         entries = _Entries(source, _document(source))
     key, suffix = _choose_camera(entries, source.member)
     matrix = entries.numbers(key, 9).reshape(3, 3)
-    if matrix[2, :2].any() and not matrix[:2, 2].any():  # MATLAB's is transposed
-        matrix = matrix.T
     if not (matrix[0, 0] > 0 and matrix[1, 1] > 0 and matrix[2].tolist() == [0, 0, 1]):
         raise WarpError(
             f"{source.name}: {entries.keys[key]} is not a calibrated camera's "
-            "[fx 0 cx; 0 fy cy; 0 0 1]. Calibrate the camera first."
+            "[fx 0 cx; 0 fy cy; 0 0 1]. Calibrate the camera, or correct the matrix."
         )
     listed = entries.find(_COEFFICIENTS, suffix)
     if listed is None:
@@ -151,14 +149,15 @@ def _model(entries: _Entries, count: int, asked: str | None) -> Literal["pinhole
 
 
 def _size(entries: _Entries) -> Size | None:
-    keys = entries.find(("imagewidth", "width")), entries.find(("imageheight", "height"))
-    if keys[0] and keys[1]:
-        width, height = entries.numbers(keys[0], 1)[0], entries.numbers(keys[1], 1)[0]
-    elif key := entries.find(("imagesize", "resolution", "cameraresolution", "dim")):
-        width, height = entries.numbers(key, 2)
-    else:
-        return None
-    return (int(height), int(width)) if 1 <= min(width, height) <= 2**31 else None
+    pairs = [
+        [entries.values.get(f"{prefix}{side}") for side in ("width", "height")]
+        for prefix in ("image", "")
+    ]
+    for given in (*pairs, *map(entries.values.get, ("imagesize", "resolution", "dim"))):
+        sides = _numbers(given)
+        if sides is not None and len(sides) == 2 and 1 <= sides.min() <= sides.max() < 2**31:
+            return int(sides[1]), int(sides[0])
+    return None
 
 
 def read_matrix(path: str) -> Array:

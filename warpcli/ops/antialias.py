@@ -8,7 +8,7 @@ pixels of it, and sums its samples in a fixed order, so tiles and threads change
 import functools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -23,10 +23,12 @@ from warpcli.threads import parallel_map
 _STRIP_POINTS = 2**16
 _STRIP_SOURCE_PIXELS = 2**20
 _STRIP_WIDTH = 512
-_BATCH_VALUES = 2**18
+_BATCH_VALUES = 2**19
+_REMEMBERED_PIXELS = 2**21
+"""A field up to this size keeps its footprints for the next frame, at 36 bytes a pixel at most."""
 
 
-def antialiased(prepared: TileWarp, field: object = None) -> TileWarp:
+def antialiased(prepared: TileWarp) -> TileWarp:
     assert isinstance(prepared, Prepared)
     return Antialiased(prepared)
 
@@ -48,6 +50,10 @@ class _Held:
 @dataclass(frozen=True, eq=False)
 class Antialiased:
     plain: Prepared
+    remembered: dict[tuple[int, ...], Footprints | None] = field(default_factory=dict, repr=False)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Antialiased, (self.plain,)
 
     @property
     def job(self) -> Job:
@@ -58,12 +64,12 @@ class Antialiased:
         return self.plain.notices
 
     def fit(self, source: Sliceable) -> "Antialiased":
-        return Antialiased(self.plain.fit(source))
+        return replace(self, plain=self.plain.fit(source))
 
     def source_box(self, tile: Box) -> Box:
         box = self.plain.source_box(tile)
         for strip in self._strips(tile):
-            if (found := find_footprints(self.plain, strip)) is not None:
+            if (found := self._footprints(strip, tile)) is not None:
                 rows, columns = (
                     slice(min(own.start, more.start), max(own.stop, more.stop))
                     for own, more in zip(box[1:], found.reach(self.job), strict=True)
@@ -91,9 +97,18 @@ class Antialiased:
         own = tile if fields > 1 else tile._replace(n=slice(0, 1))
         return list(strips(own, points, min(_STRIP_WIDTH, 2 * math.isqrt(points))))
 
+    def _footprints(self, strip: Box, tile: Box) -> Footprints | None:
+        shape = self.job.field_shape
+        if tile.shape[1:] != shape[1:] or math.prod(shape) > _REMEMBERED_PIXELS:
+            return find_footprints(self.plain, strip)
+        key = tuple(axis.start for axis in strip)
+        if key not in self.remembered:
+            self.remembered[key] = find_footprints(self.plain, strip)
+        return self.remembered[key]
+
     @np.errstate(all="ignore")
     def _filter(self, source: Sliceable, tile: Box, out: Array, strip: Box) -> None:
-        found = find_footprints(self.plain, strip)
+        found = self._footprints(strip, tile)
         if found is None:
             return
         job = self.job

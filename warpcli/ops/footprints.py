@@ -88,6 +88,12 @@ def find_footprints(plain: Prepared, strip: Box) -> Footprints | None:
     xx, yx, xy, yy = found = slopes(x, y, strip, size)
     for slope in found:
         np.copyto(slope, 0, where=np.isnan(slope))
+    _, rows, columns = within(strip, halo)
+    x, y = x[rows, columns], y[rows, columns]
+    if job.padding == "border":  # far past an edge, nothing changes along that axis
+        for position, side, across, down in ((x, job.shape[2], xx, xy), (y, job.shape[1], yx, yy)):
+            past = np.maximum(-position, position - side) > np.abs(across) + np.abs(down)
+            across[past] = down[past] = 0
 
     # The squares of the shrinks are the eigenvalues of J J' = [[a, b], [b, c]].
     a, b, c = xx * xx + xy * xy, xx * yx + xy * yy, yx * yx + yy * yy
@@ -95,8 +101,6 @@ def find_footprints(plain: Prepared, strip: Box) -> Footprints | None:
     shrinks = (middle + gap > LEAST_SHRINK**2) & (gap < np.inf)
     if not shrinks.any():
         return None
-    _, rows, columns = within(strip, halo)
-    x, y = x[rows, columns], y[rows, columns]
     coverage = np.ones_like(a)
     if job.padding == "zeros":
         coverage = _share_inside(x, a, job.shape[2]) * _share_inside(y, c, job.shape[1])

@@ -112,7 +112,7 @@ def prepare_warp(
             raise UnsupportedError(f"{engine.name} has no antialiasing. Use -e reference.")
         from warpcli.ops.antialias import antialiased
 
-        prepared = antialiased(prepared, field)
+        prepared = antialiased(prepared)
     return prepared, field_notices(job, field)
 
 

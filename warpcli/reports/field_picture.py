@@ -10,6 +10,7 @@ from warpcli.arrays import Array, Box
 from warpcli.fields.field import Field, Size
 
 LONGEST_SIDE = 4096
+_BAND = 1024
 _LEGEND_SIZE = (256, 76)
 _MESH_SIDES = (512, 1600)
 _FINE = 3
@@ -28,8 +29,12 @@ def thinned(field: Field, index: int) -> Array:
     whole = Box(slice(index, index + 1), slice(0, height), slice(0, width))
     if step == 1:
         return np.asarray(field.values[whole.region][0])
-    rows = (whole._replace(y=slice(y, y + 1)) for y in range(0, height, step))
-    return np.stack([field.values[row.region][0, 0, ::step].copy() for row in rows])
+    bands = []
+    for left in range(0, width, step * _BAND):  # so that a file's tiles stay in its cache
+        columns = slice(left, min(left + step * _BAND, width))
+        rows = (Box(whole.n, slice(y, y + 1), columns) for y in range(0, height, step))
+        bands.append([field.values[row.region][0, 0, ::step].copy() for row in rows])
+    return np.concatenate(bands, axis=1)
 
 
 @np.errstate(all="ignore")
