@@ -76,6 +76,12 @@ def test_many_inputs_fill_a_folder(run):
     assert_same_bits(np.load("back/pair.q.npy"), expected)
 
 
+def test_a_template_names_the_outputs(run):
+    np.save("y.npy", X)
+    run("block-quantize", "*.npy", "-o", "q/{stem}_int8.safetensors")
+    assert {path.name for path in Path("q").iterdir()} == {f"{n}_int8.safetensors" for n in "xy"}
+
+
 def test_one_bfloat16_tensor_of_a_safetensors_file(run):
     half = X.astype(ml_dtypes.bfloat16)
     with open("m.safetensors", "wb") as file:

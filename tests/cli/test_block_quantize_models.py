@@ -232,12 +232,13 @@ def test_a_failure_midway_changes_nothing(run, monkeypatch, failure, code, exist
 
 
 def test_a_killed_runs_folder_is_cleared_but_not_a_live_one(run):
-    dead = temporary_name(Path())
+    dead, elsewhere = temporary_name(Path()), ".warpcli-machine2-00.part"
     with atomic_folder(Path("live")) as live:
         live.create("file").close()
         shutil.copytree("model", dead)
+        shutil.copytree("model", elsewhere)
         run(*FP8)
-    assert sorted(os.listdir()) == ["live", "model", "out"]
+    assert sorted(os.listdir()) == [elsewhere, "live", "model", "out"]
     assert os.listdir("live") == ["file"]
 
 

@@ -20,7 +20,7 @@ file_options = options(
         "out",
         required=True,
         metavar="OUT",
-        help="A file; or a folder, for a model, for several inputs, or if it ends in a slash.",
+        help="A file, a folder (for a model or several inputs), or a template: 'out/{stem}.npz'.",
     ),
 )
 

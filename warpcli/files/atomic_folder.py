@@ -18,7 +18,8 @@ class StagedFolder:
     names: list[str] = field(default_factory=list)
 
     def create(self, name: str) -> BinaryIO:
-        (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+        for folder in reversed(Path(name).parents[:-1]):  # never the staged folder itself, if lost
+            (self.path / folder).mkdir(exist_ok=True)
         self.names.append(name)
         return open(self.path / name, "xb")
 
@@ -66,8 +67,14 @@ def _locked(folder: Path, *, wait: bool) -> Iterator[bool]:
 
 
 def _clear_dead_folders(parent: Path, own: Path) -> None:
-    """A killed run leaves gigabytes behind. A live one locks its folder before filling it."""
-    for name in filter(is_temporary, os.listdir(parent)):
+    """A killed run leaves gigabytes behind. A live one locks its folder before filling it.
+
+    On some clusters a lock is seen only by its own machine, so other machines' folders stay.
+    """
+    machine = own.name.rpartition("-")[0]
+    for name in os.listdir(parent):
+        if name == own.name or not (is_temporary(name) and name.startswith(machine)):
+            continue
         with suppress(OSError), _locked(parent / name, wait=False) as held:
-            if held and name != own.name and os.listdir(parent / name):
+            if held and os.listdir(parent / name):
                 shutil.rmtree(parent / name)

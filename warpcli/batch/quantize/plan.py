@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from warpcli.batch.destination import Destination
 from warpcli.batch.listing import Found, find_files
 from warpcli.batch.quantize import checkpoints, tensors
 from warpcli.batch.quantize.job import Job
@@ -117,28 +118,29 @@ def _pair(
     report: Path | None,
 ) -> list[_Pair]:
     """A single tensor's output has the first suffix of `writes`, unless OUT says otherwise."""
-    if out in ("", "-"):
-        raise WarpError("-o needs the name of a file or a folder.")
+    if out == "-":
+        raise WarpError("these files are not written to stdout. Name a file or a folder with -o.")
     found = list(_find(inputs, reads))
     many = len(found) > 1 or not found[0].named
+    destination = Destination.parse(out, many=many, mirror=False)
     pairs: dict[str, _Pair] = {}
-    for source, relative, _ in found:
+    for index, file in enumerate(found):
+        source = file.source
         path, member = split_member(source)
-        whole = path.is_dir() or (member is None and suffix_of(path) == _SAFETENSORS)
-        stem = Path(relative).with_suffix("") if not path.is_dir() else Path(relative)
-        if member:
-            stem = stem.with_name(f"{stem.name}.{member.replace(os.sep, '_')}")
+        whole = member is None and suffix_of(path) == _SAFETENSORS
         if path.is_dir():
-            output = Path(out, stem) if many else Path(out)
-        elif many or out.endswith(os.sep) or os.path.isdir(out):
-            output = Path(out, f"{stem}{_SAFETENSORS if whole else writes[0]}")
+            alone = not many and destination.kind != "template"
+            output, whole = Path(out if alone else destination.path(file, index)), True
         else:
-            output = Path(out)
-        if (many or path.is_dir()) and suffix_of(out) in writes and not out.endswith(os.sep):
+            if member:
+                stem, suffix = os.path.splitext(file.relative)
+                file = file._replace(relative=f"{stem}.{member.replace(os.sep, '_')}{suffix}")
+            output = Path(destination.path(file, index, _SAFETENSORS if whole else writes[0]))
+            if suffix_of(output) not in writes:
+                raise WarpError(f"{output}: must end in {' or '.join(writes)}, or / for a folder.")
+            whole &= suffix_of(output) == _SAFETENSORS
+        if suffix_of(out) in writes and (path.is_dir() or destination.kind == "folder"):
             raise WarpError(f"{out}: names a file, but these inputs need a folder. End it with /.")
-        if not path.is_dir() and suffix_of(output) not in writes:
-            raise WarpError(f"{output}: must end in {' or '.join(writes)}, or in / for a folder.")
-        whole = path.is_dir() or (whole and suffix_of(output) == _SAFETENSORS)
         pair = _Pair(source, output, read_checkpoint(path, ignore=output) if whole else None)
         if (other := pairs.setdefault(os.path.realpath(output), pair)) is not pair:
             raise WarpError(

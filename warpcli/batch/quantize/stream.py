@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, Generic, TypeVar
 
 from warpcli.arrays import Array
 from warpcli.batch.quantize.job import Advance
-from warpcli.files.atomic import atomic_write
+from warpcli.files.atomic import atomic_write, clear_leftovers
 from warpcli.files.atomic_folder import atomic_folder
 from warpcli.files.checkpoint import Checkpoint, Shard, write_side_files
 from warpcli.files.safetensors import SafetensorsWriter, TensorInfo
@@ -54,6 +54,7 @@ class Rewrite(Generic[R]):
         shards = self.checkpoint.shards
         results: dict[str, list[R]] = {name: [] for name in self.changes}
         if not self.checkpoint.is_folder:
+            clear_leftovers(output.parent)
             with atomic_write(output, overwrite=overwrite) as file:
                 self._write_shard(shards[0], file, results, threads, advance)
             return results
