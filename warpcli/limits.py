@@ -26,11 +26,17 @@ MAX_ARCHIVE_ENTRIES = 100_000
 MAX_EXPANSION = 1100
 """Decoded bytes for each stored byte of deflate data, which cannot exceed 1032."""
 
+MAX_PIXELS_PER_BYTE = 2**20
+"""For each byte of a TIFF, whose empty tiles take no room and which is streamed past the limit."""
+
 MAX_CACHE_BYTES = 128 * 2**20
 """Decoded tiles or strips that a streamed TIFF keeps, unless a single one is larger."""
 
 MAX_NESTING = 64
 """Depth of a JSON, YAML, XML or TOML document."""
+
+MAX_ALIASES = 32
+"""Aliases in a YAML document: each can multiply its size."""
 
 
 def check_pixels(name: object, pixels: int, nbytes: int, max_pixels: int = MAX_PIXELS) -> None:

@@ -227,11 +227,10 @@ def _checkpoint(path: str) -> Description:
     content, use = "checkpoint", [f"warpcli block-quantize {quoted} --dst-type fp8 -o OUT"]
     if sign := next(block_quantized.signs_of_quantization(checkpoint), None):
         try:
-            stored = block_quantized.stored_tensors(checkpoint)[0]
+            settings = block_quantized.stored_tensors(checkpoint).settings
         except WarpError:
             details["quantized"], use = sign, []
         else:
-            settings = next(iter(stored.values())).settings
             details |= {"dst_type": settings.dst_type, "block": settings.block}
             content, use = "block-quantized", [f"warpcli dequantize {quoted} -o OUT"]
     if not checkpoint.is_folder:
@@ -260,7 +259,7 @@ def _unsigned(path: str, source: Source, max_pixels: int) -> Description:
         _warp_by(path, "flow", f" --field-size {size} --field-shift N"),
         f"warpcli warp {quoted} --input-shape SHAPE --input-dtype TYPE --flow FLOW -o OUT",
     )
-    return Description(path, "raw", "raw", uses, details={"bytes": source.size})
+    return Description(path, "raw", "headerless", uses, details={"bytes": source.size})
 
 
 def _calibration(path: str, format: str) -> Description:

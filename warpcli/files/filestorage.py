@@ -35,7 +35,7 @@ _BLOCK = 2**20
 def is_filestorage(source: Source) -> bool:
     head = source.head(4096)
     text = decode_text(head).lstrip()
-    return head.startswith(_GZIP) or text.startswith(("%YAML", "<?xml")) or "opencv" in text
+    return head.startswith(_GZIP) or text.startswith(("%YAML", "<?xml")) or bool(_TAG.search(text))
 
 
 class _Matrix(Raster):

@@ -72,6 +72,8 @@ def check_fit(
         raise refuse(f"{width}x{height}: its sides end at {row.longest_side:,}")
     if meta.icc and "icc" not in row.holds:
         notices += (_lost(row, "ICC profile", "so it is dropped"),)
+    if row.name == "webp" and channels < 3:
+        notices += (_lost(row, "grey", "so it is written as RGB"),)
     if meta.maxval and row.name != "pnm":
         notices += (_lost(row, f"white level of {meta.maxval}", "and values are not stretched"),)
     return notices

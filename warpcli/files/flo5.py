@@ -1,6 +1,9 @@
 """Spring's `.flo5`: HDF5 with one dataset, `flow`, in which NaN is unknown."""
 
-from typing import BinaryIO
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -14,28 +17,30 @@ _PURPOSE = "a .flo5 file"
 
 class Reader(Raster):
     def _open(self) -> None:
-        h5py = import_extra("h5py", "flo5", _PURPOSE)
-        self.file = h5py.File(self.source.stream(), "r")
-        # Links and external storage would have the library open other files.
-        names = [n for n in self.file if isinstance(self.file.get(n, getlink=True), h5py.HardLink)]
-        spring = self.source.member is None and "flow" in names
-        self.dataset = dataset = self.file["flow" if spring else self._choose_member(names)]
-        plain = isinstance(dataset, h5py.Dataset) and not (dataset.external or dataset.is_virtual)
-        if not plain or dataset.shape is None or dataset.dtype.kind not in "iuf":
-            raise WarpError(
-                f"{self.name}: {dataset.name} is not an array of numbers. Name another."
-            )
-        self.shape, self.dtype = dataset.shape, np.dtype(dataset.dtype).newbyteorder("=")
-        self.source.require(self.nbytes // MAX_EXPANSION)
-        chunk = int(np.prod(dataset.chunks or 0, dtype=float)) * self.dtype.itemsize
-        check_pixels(self.name, 0, chunk, self.max_pixels)
+        with self._dataset() as dataset:
+            self.shape, self.dtype = dataset.shape, np.dtype(dataset.dtype).newbyteorder("=")
+            self.source.require(self.nbytes // MAX_EXPANSION)
+            chunk = math.prod(dataset.chunks or ()) * self.dtype.itemsize
+            check_pixels(self.name, 0, chunk, self.max_pixels)
 
     def _decode(self, threads: int) -> Array:
-        return np.asarray(self.dataset[()], self.dtype)
+        with self._dataset() as dataset:
+            return np.asarray(dataset[()], self.dtype)
 
-    def close(self) -> None:
-        self.file.close()
-        super().close()
+    @contextmanager
+    def _dataset(self) -> Iterator[Any]:
+        h5py = import_extra("h5py", "flo5", _PURPOSE)
+        with h5py.File(self.source.stream(), "r") as file:
+            # Links and external storage would have the library open other files.
+            names = [n for n in file if isinstance(file.get(n, getlink=True), h5py.HardLink)]
+            spring = self.source.member is None and "flow" in names
+            found = file["flow" if spring else self._choose_member(names)]
+            plain = isinstance(found, h5py.Dataset) and not (found.external or found.is_virtual)
+            if not plain or found.shape is None or found.dtype.kind not in "iuf":
+                raise WarpError(
+                    f"{self.name}: {found.name} is not an array of numbers. Name another."
+                )
+            yield found
 
 
 def write(file: BinaryIO, array: Array, meta: Meta, options: WriteOptions) -> None:

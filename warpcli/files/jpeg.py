@@ -36,6 +36,13 @@ def _segments(data: bytes) -> Iterator[tuple[int, bytes, int]]:
     raise ValueError("it ends before its picture starts")
 
 
+def frame_pixels(data: bytes) -> int:
+    """The size that a stream inside another file claims, which the library would allocate."""
+    frames = (content for marker, content, _ in _segments(data) if marker in _FRAMES)
+    frame = next(frames, b"")
+    return int.from_bytes(frame[1:3]) * int.from_bytes(frame[3:5])
+
+
 class Reader(Raster):
     def _open(self) -> None:
         self.data = self.source.read()
@@ -53,6 +60,7 @@ class Reader(Raster):
         if frame is None:
             raise ValueError("it has no frame header")
         marker, bits, height, width, channels = frame
+        self.progressive = marker & 3 == 2
         if marker < _FIRST_ARITHMETIC:
             self.source.require(height * width // _PIXELS_PER_BYTE)
         exif = exif or Exif()
@@ -69,7 +77,7 @@ class Reader(Raster):
         # The library would fill the missing part with grey, and say nothing.
         if not self.data.endswith(b"\xff\xd9") and self.data.find(b"\xff\xd9", self.scan_start) < 0:
             raise ValueError("it is truncated")
-        if self.data.count(b"\xff\xda\x00", self.scan_start) > _MOST_SCANS:
+        if self.progressive and self.data.count(b"\xff\xda\x00", self.scan_start) > _MOST_SCANS:
             raise ValueError(f"it has more than {_MOST_SCANS:,} scans")
         values: Array = imagecodecs.jpeg8_decode(self.data)
         return np.invert(values, out=values) if self.meta.cmyk else values  # Adobe's custom
@@ -80,7 +88,8 @@ def _segment(marker: int, content: bytes) -> bytes:
 
 
 def write(file: BinaryIO, array: Array, meta: Meta, options: WriteOptions) -> None:
-    image = np.ascontiguousarray(~array[0] if meta.cmyk else array[0])
+    # The library checks the strides even of axes of size 1, which `ravel` puts right.
+    image = (~array if meta.cmyk else array).ravel().reshape(array.shape[1:])
     inks = {"colorspace": "CMYK", "outcolorspace": "CMYK"} if meta.cmyk else {}
     data = memoryview(imagecodecs.jpeg8_encode(image, options.quality or DEFAULT_QUALITY, **inks))
     body = 4 + int.from_bytes(data[4:6]) if data[3] == _APP0 else 2

@@ -77,7 +77,10 @@ class Archive:
                 if len(data := file.read(len(block))) != len(block):
                     raise ValueError(f"{name} ends early")
                 block[:] = data
-        return to_native(values.T if header.fortran else values)
+            values = to_native(values)
+            if values.dtype.kind == "U" and values.reshape(-1).view("u4").max(initial=0) > 0x10FFFF:
+                raise ValueError(f"{name} is not Unicode")
+        return values.T if header.fortran else values
 
     def setting(self, name: str) -> object:
         """A small array as a Python number, string or list, or None if it is absent."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from warpcli.errors import WarpError
 from warpcli.files.source import Source, open_source
-from warpcli.limits import MAX_CONFIG_BYTES, MAX_NESTING
+from warpcli.limits import MAX_ALIASES, MAX_CONFIG_BYTES, MAX_NESTING
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
@@ -17,6 +17,9 @@ _MARKS = (
     (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_LONG_KEY = re.compile(
+    rf"""(?:\.[ \t]*+(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+){{{MAX_NESTING}}}"""
 )
 _MOST_VALUES = MAX_CONFIG_BYTES  # no document within the size limit has more, but by aliases
 
@@ -89,6 +92,8 @@ def parse_json(text: str, name: object) -> Any:
 def parse_toml(text: str, name: object) -> dict[str, Any]:
     import tomllib
 
+    if _LONG_KEY.search(text):  # the parser is quadratic in a key's length
+        raise _invalid(name, "TOML", RecursionError())
     try:
         document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
@@ -103,10 +108,14 @@ def parse_yaml(text: str, name: object) -> Any:
 
     text = re.sub(r"\A\s*%YAML[: ].*", lambda found: "\n" * found[0].count("\n"), text)
     text = re.sub(r"!!opencv-[\w-]+", "", text)
-    if re.search(r"[\[{]{%d}" % (MAX_NESTING + 1), text):  # noqa: UP031 (the scanner is quadratic)
+    if re.search(rf"[\[{{]{{{MAX_NESTING + 1}}}", text):  # the scanner is quadratic in these
         raise _invalid(name, "YAML", RecursionError())
+    if "&" in text and len(re.findall(r"(?<![^\s\[{,:])\*[^\s*]", text)) > MAX_ALIASES:
+        raise _invalid(name, "YAML", f"it has more than {MAX_ALIASES} aliases")
+    yaml = YAML(typ="safe", pure=True)
+    yaml.composer.warn_double_anchors = False
     try:
-        document = YAML(typ="safe", pure=True).load(text)
+        document = yaml.load(text)
     except Exception as error:  # its constructors let ValueError, TypeError and more through
         raise _invalid(name, "YAML", error) from None
     return _within_limits(name, "YAML", document)

@@ -15,9 +15,16 @@ import tifffile
 from warpcli.arrays import Array, resolve_layout
 from warpcli.errors import Notice, WarpError
 from warpcli.files.exif import per_inch
+from warpcli.files.jpeg import frame_pixels
 from warpcli.files.raster import Meta, Raster, Region
 from warpcli.files.raw import read_stored
-from warpcli.limits import MAX_ARCHIVE_ENTRIES, MAX_CACHE_BYTES, MAX_EXPANSION, check_pixels
+from warpcli.limits import (
+    MAX_ARCHIVE_ENTRIES,
+    MAX_CACHE_BYTES,
+    MAX_EXPANSION,
+    MAX_PIXELS_PER_BYTE,
+    check_pixels,
+)
 from warpcli.threads import parallel_map
 
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _PALETTE, _SEPARATED, _YCBCR = 0, 1, 2, 3, 5, 6
@@ -156,6 +163,7 @@ class Reader(Raster):
         sparse = count > 1 and 0 in page.databytecounts
         if page.compression in _LOSSLESS and not sparse:
             self.source.require(needed // _EXPANSION[_LOSSLESS[page.compression]])
+        self.source.require(height * width // MAX_PIXELS_PER_BYTE)
         if not _is_plain(page):
             nbytes = rows * columns * samples * self.dtype.itemsize
             check_pixels(self.name, rows * columns, nbytes, self.max_pixels)
@@ -176,21 +184,28 @@ class Reader(Raster):
         """An NHWC region. `keep` holds decoded chunks for the next one."""
         pages, y, x, channels = region
         shape = (*(part.stop - part.start for part in region[:3]), self.stored_shape[3])
-        values = np.empty(shape, self.dtype)
-        for number, image in enumerate(values, pages.start):
-            page = self.pages[number]
-            if _is_plain(page):
-                planes, _, height, width, samples = page.shaped
-                stored = page.dtype.newbyteorder(page.parent.byteorder)
-                part = (slice(0, planes), y, x, slice(0, samples))
-                read = read_stored(
-                    self.source, page.dataoffsets[0], (planes, height, width, samples), stored, part
-                )
-                image[...] = read[0] if planes == 1 else read[..., 0].transpose(1, 2, 0)
-            else:
-                self._fill(image, number, y, x, threads, keep)
+        if shape[0] == 1 and _is_plain(self.pages[pages.start]):
+            values = self._cut(pages.start, y, x)[None]
+        else:
+            values = np.empty(shape, self.dtype)
+            for number, image in enumerate(values, pages.start):
+                if _is_plain(self.pages[number]):
+                    image[...] = self._cut(number, y, x)
+                else:
+                    self._fill(image, number, y, x, threads, keep)
         self._interpret(values)
         return values[..., channels]
+
+    def _cut(self, number: int, y: slice, x: slice) -> Array:
+        page = self.pages[number]
+        planes, _, height, width, samples = page.shaped
+        shape, stored = (
+            (planes, height, width, samples),
+            page.dtype.newbyteorder(page.parent.byteorder),
+        )
+        region = (slice(0, planes), y, x, slice(0, samples))
+        values = read_stored(self.source, page.dataoffsets[0], shape, stored, region)
+        return values[0] if planes == 1 else values[..., 0].transpose(1, 2, 0)
 
     def _fill(
         self, image: Array, number: int, y: slice, x: slice, threads: int, keep: bool
@@ -223,6 +238,11 @@ class Reader(Raster):
             empty = np.asarray(page.nodata).astype(self.dtype)
             return np.broadcast_to(empty, (*_chunk_size(page), page.shaped[4]))
         data = self.source.read(offset, count)
+        if (
+            page.compression in _JPEG
+            and frame_pixels(data) > 4 * math.prod(_chunk_size(page)) + 2**20
+        ):
+            raise ValueError("a JPEG tile or strip is far larger than its place")
         chunk = page.decode(data, index, jpegtables=page.jpegtables, jpegheader=page.jpegheader)[0]
         return np.asarray(chunk[0])
 

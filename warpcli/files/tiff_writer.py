@@ -25,8 +25,8 @@ def _settings(shape: tuple[int, ...], dtype: DType, meta: Meta, options: WriteOp
         photometric, colours = "palette", 1
     elif meta.cmyk:
         photometric, colours = "separated", 4
-    elif colours == 3 and dtype.kind != "b":
-        photometric = "rgb"
+    elif colours in (3, 4):
+        photometric, colours = "rgb", 3
     else:
         photometric, colours = "miniswhite" if _inverts(dtype, meta) else "minisblack", 1
     extra = [0] * (channels - colours)

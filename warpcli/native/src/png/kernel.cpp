@@ -122,6 +122,7 @@ int choose_filter(const Rows& rows) {
   int best = kSub;
   Index least = INT32_MAX;
   for (int filter : {kSub, kUp, kAverage, kPaeth, kNone}) {
+    if (filter == kSub && rows.length == rows.pixel) continue;  // kNone, with a dearer first byte
     for (Index i = 0; i < kSpans; ++i)
       filter_span(filter, rows, i * rows.count / kSpans, (rows.length - span) * i / (kSpans - 1),
                   span, sample + i * span);

@@ -1,0 +1,1 @@
+"""Fuzzing of everything that parses a file. See docs/limits.md."""

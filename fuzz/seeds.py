@@ -1,0 +1,161 @@
+"""Small valid files of every format that warpcli reads, by name.
+
+python -m fuzz.seeds FOLDER    writes them out
+"""
+
+import functools
+import gzip
+import io
+import json
+import struct
+import sys
+import tempfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+import tifffile
+from PIL import Image
+
+from warpcli import block_quantize, quantize_grid
+from warpcli.fields.field import Field
+from warpcli.files import block_quantized
+from warpcli.files.field_table import write_field
+from warpcli.files.npz import write_archive
+from warpcli.files.png_pixels import HEADER, SIGNATURE, chunk
+from warpcli.files.quantized_grid import write_quantized
+from warpcli.files.raster import Meta
+from warpcli.files.safetensors import write_safetensors
+from warpcli.files.table import write_raster
+
+ROOT = Path(__file__).parent.parent
+RGB = (np.add.outer(np.arange(18) * 7, np.arange(20) * 5)[..., None] * [1, 2, 3]).astype(np.uint8)
+FLOW = (RGB[:4, :5, :2] / np.float32(16) - 2).astype(np.float32)
+
+
+def _written(write, *arguments, **options):
+    file = io.BytesIO()
+    write(file, *arguments, **options)
+    return file.getvalue()
+
+
+def _ours(array, format, meta=None, **options):
+    return _written(write_raster, array, "auto", meta, overwrite=True, format=format, **options)
+
+
+def _pillow(mode, format, **options):
+    exif = Image.Exif()
+    exif.update({274: 6, 282: 300.0, 283: 150.0})
+    image = Image.fromarray(RGB).convert(mode)
+    return _written(image.save, format, exif=exif.tobytes(), icc_profile=b"profile", **options)
+
+
+def _pictures():
+    for mode in ("1", "L", "LA", "RGB", "RGBA"):
+        yield f"{mode}.png", _pillow(mode, "PNG", dpi=(72, 96))
+    yield "palette.png", _pillow("P", "PNG", transparency=3)
+    yield "keyed.png", _pillow("RGB", "PNG", transparency=(0, 0, 0))
+    yield "deep.png", _ours(RGB[:6, :6].astype(np.uint16) * 257, "png")
+    header, rows = HEADER.pack(2, 2, 2, 0, 0, 0, 1), zlib.compress(b"\0\x40\1\x80\4\xb0")
+    chunks = (*chunk(b"IHDR", header), *chunk(b"IDAT", rows), *chunk(b"IEND", b""))
+    yield "interlaced.png", b"".join([SIGNATURE, *chunks])
+    for mode in ("L", "RGB", "CMYK"):
+        yield f"{mode}.jpg", _pillow(mode, "JPEG", progressive=mode == "RGB", optimize=True)
+    yield "lossy.webp", _pillow("RGBA", "WEBP")
+    yield "lossless.webp", _ours(RGB, "webp")
+    for mode in ("1", "P", "RGB"):
+        yield f"{mode}.bmp", _pillow(mode, "BMP")
+    yield "alpha.bmp", _ours(RGB[:5, :6, [0, 1, 2, 0]], "bmp")
+    yield "binary.ppm", _ours(RGB[:5, :6], "pnm")
+    yield "deep.pgm", _ours(RGB[:5, :6, 0].astype(np.uint16), "pnm")
+    yield "binary.pbm", b"P4\n10 2\n\x12\x40\xf0\x80"
+    yield "text.pbm", b"P1\n# a comment\n3 2\n010\n1 0 1\n"
+    yield "text.pgm", b"P2 3 2 1000\n0 1 2\n500 999 1000\n"
+    yield "grey.pfm", b"Pf\n2 1\n1.0\n" + struct.pack(">2f", 1, 2)
+    for compression in ("none", "rle", "zip", "piz"):
+        rgba = RGB[:6, :7, [0, 1, 2, 0]].astype(np.float16)
+        yield f"{compression}.exr", _ours(rgba, "exr", compression=compression)
+
+
+def _tiffs():
+    def tiff(array, **options):
+        return _written(tifffile.imwrite, array, **options)
+
+    yield "plain.tif", tiff(RGB[:6], byteorder=">", resolution=(72, 72), iccprofile=b"profile")
+    yield "tiled.tif", tiff(RGB, tile=(16, 16), compression="zlib", predictor=True)
+    yield "big.tif", tiff(RGB[..., 0], bigtiff=True, compression="zstd", rowsperstrip=5)
+    planes = {"photometric": "rgb", "planarconfig": "separate"}
+    yield "planar.tif", tiff(RGB.transpose(2, 0, 1), compression="lzw", **planes)
+    yield "jpeg.tif", tiff(RGB, compression="jpeg")
+    yield "bilevel.tif", tiff(RGB[..., 0] > 99, compression="packbits")
+    yield "pages.tif", tiff(RGB[:2, :9, 0].reshape(2, 3, 3), photometric="minisblack")
+    yield "turned.tif", tiff(RGB[:6, :7], extratags=[(274, "H", 1, 6)])
+    yield "fax.tif", _written(Image.fromarray(RGB[..., 0] > 99).save, "TIFF", compression="group4")
+    yield "palette.tif", _ours(RGB[..., 0] % 18, "tiff", Meta(palette=RGB[:, 0]))
+
+
+def _arrays(folder):
+    yield "fortran.npy", _written(np.save, np.asfortranarray(RGB[:5, :6].astype(">u2")))
+    yield "steps.npy", _written(np.save, FLOW.astype(np.int16))
+    yield "two.npz", _written(write_archive, {"a": FLOW, "b": RGB[0]}, compress=True)
+    yield "board.bin", FLOW.astype("<i2").tobytes()
+    for suffix in ("flo", "flo5", "npy", "npz", "safetensors", "pb", "png", "pfm", "tif", "exr"):
+        write_field(folder / f"flow.{suffix}", Field("flow", FLOW[None]), overwrite=True)
+    grid = Field("grid", FLOW[None] / 8, align_corners=True, source_size=(4, 5))
+    write_field(folder / "grid.npz", grid, overwrite=True)
+    write_field(folder / "maps.yml", Field("map", FLOW[None]), overwrite=True)
+    write_field(
+        folder / "maps.xml", Field("map", FLOW[None]), overwrite=True, format="opencv-fixed"
+    )
+    write_quantized(folder / "offsets.npz", quantize_grid(flow=FLOW), overwrite=True)
+    for name in ("blocks.npz", "blocks.safetensors"):
+        quantized = block_quantize(FLOW[..., 0], dst_type="fp8", block=(2, 2))
+        block_quantized.write_tensor(folder / name, "w", quantized, "float32", overwrite=True)
+    yield from ((path.name, path.read_bytes()) for path in sorted(folder.iterdir()))
+    yield "maps.yml.gz", gzip.compress((folder / "maps.yml").read_bytes(), mtime=0)
+    yield "two.safetensors", _written(write_safetensors, {"a": FLOW, "b": RGB[0]}, {"k": "v"})
+
+
+def _documents():
+    matrix, coefficients = [250, 0, 160, 0, 250, 120, 0, 0, 1], [-0.2, 0.1, 0, 0, 0]
+    camera = {
+        "image_width": 320,
+        "image_height": 240,
+        "distortion_model": "plumb_bob",
+        "camera_matrix": {"rows": 3, "cols": 3, "data": matrix},
+        "distortion_coefficients": {"rows": 1, "cols": 5, "data": coefficients},
+        "rectification_matrix": {"rows": 3, "cols": 3, "data": [1, 0, 0, 0, 1, 0, 0, 0, 1]},
+        "projection_matrix": {"rows": 3, "cols": 4, "data": [*matrix, 0, 1, 0]},
+    }
+    yield "camera.yml", (ROOT / "samples/camera.yml").read_bytes()
+    yield "ros.yml", "".join(f"{key}: {value}\r\n" for key, value in camera.items()).encode()
+    yield "camera.json", json.dumps(camera).encode("utf-16")
+    yield "camera.npz", _written(write_archive, {"mtx": matrix, "dist": coefficients})
+    yield (
+        "camera.xml",
+        b'<?xml version="1.0"?><opencv_storage><K type_id="opencv-matrix"><rows>3</rows>'
+        b"<cols>3</cols><dt>d</dt><data>9. 0 4 0 9 3 0 0 1</data></K><D>0 0 0 0 0</D>"
+        b"</opencv_storage>",
+    )
+    yield "matrix.txt", b"# affine\n1, 0, 5\n0, 1, -2e1\n"
+    homes = dict.fromkeys("ab", "two.safetensors")
+    yield "index.json", json.dumps({"metadata": {"total_size": 1}, "weight_map": homes}).encode()
+    quantization = {"quant_method": "fp8", "weight_block_size": [2, 2]}
+    yield (
+        "config.json",
+        json.dumps({"dtype": "float16", "quantization_config": quantization}).encode(),
+    )
+    yield "suite.toml", (ROOT / "samples/suite.toml").read_bytes()
+    yield "inputs.lst", '\ufeffa.png\r\n"b c.png"\r\n\r\nd/é.npz:x\r\n'.encode()
+
+
+@functools.cache
+def seeds():
+    with tempfile.TemporaryDirectory() as folder:
+        return dict([*_pictures(), *_tiffs(), *_arrays(Path(folder)), *_documents()])
+
+
+if __name__ == "__main__":
+    Path(sys.argv[1]).mkdir(parents=True, exist_ok=True)
+    for name, content in seeds().items():
+        (Path(sys.argv[1]) / name).write_bytes(content)

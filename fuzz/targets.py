@@ -1,0 +1,138 @@
+"""What is done with each kind of file. Anything but a result or a `WarpError` is a fault."""
+
+import io
+import re
+import struct
+import warnings
+import zipfile
+import zlib
+from contextlib import suppress
+from pathlib import Path
+
+from warpcli.batch.diff.suite import read_suite
+from warpcli.batch.listing import listed_files
+from warpcli.errors import WarpError
+from warpcli.files.calibration import read_camera, read_matrix
+from warpcli.files.describe import describe
+from warpcli.files.field_table import read_field
+from warpcli.files.png_pixels import SIGNATURE, chunk
+from warpcli.files.table import open_raster, write_raster
+from warpcli.limits import MAX_PIXELS
+from warpcli.reports.info import info_json, info_text
+from warpcli.reports.json_document import render_json
+
+TARGETS = {
+    "png": r".*\.png",
+    "pictures": r".*\.(jpg|webp|bmp|p[bgpf]m)",
+    "tiff": r".*\.tif",
+    "extras": r".*\.(exr|flo5|pb)",
+    "arrays": r".*\.(npy|npz|flo|bin)",
+    "checkpoint": r".*\.safetensors|index\.json|config\.json",
+    "matrices": r".*\.(yml|gz|xml|txt)|camera\.json",
+    "suite": r".*\.(toml|lst)",
+}
+"""Each target, and a pattern for the names of its seeds."""
+
+_ZIP_MARK, _ZIP_ENTRY = b"ENTRIES", b"\n--"
+
+
+def target_of(name):
+    return next(target for target, pattern in TARGETS.items() if re.fullmatch(pattern, name))
+
+
+def unwrap(data):
+    """A form of the file without the checksums and deflate that would stop every mutation."""
+    if data.startswith(SIGNATURE):
+        return _rechunk(data, b"IDAT", b"ROWS", zlib.decompress)
+    if data.startswith(b"PK"):
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            entries = [name.encode() + b"=" + archive.read(name) for name in archive.namelist()]
+        return _ZIP_ENTRY.join([_ZIP_MARK, *entries])
+    return data
+
+
+def wrap(data):
+    """Undo `unwrap`, whatever has happened to the bytes since."""
+    if data.startswith(SIGNATURE) and b"ROWS" in data:
+        return _rechunk(data, b"ROWS", b"IDAT", zlib.compress)
+    if data.startswith(_ZIP_MARK):
+        entries = dict(entry.partition(b"=")[::2] for entry in data.split(_ZIP_ENTRY)[1:])
+        file = io.BytesIO()
+        with zipfile.ZipFile(file, "w") as archive:
+            for name, content in entries.items():
+                archive.writestr(zipfile.ZipInfo(ascii(name)[2:-1]), content)
+        return file.getvalue()
+    return data
+
+
+def _rechunk(data, old, new, convert):
+    parts, position = [SIGNATURE], len(SIGNATURE)
+    while position + 8 <= len(data):
+        length, kind = struct.unpack_from(">I4s", data, position)
+        content = data[position + 8 : position + 8 + length]
+        parts += chunk(new, convert(content)) if kind == old else chunk(kind, content)
+        position += length + 12
+    return b"".join(parts)
+
+
+def _info(path, max_pixels):
+    found = describe(str(path), max_pixels=max_pixels)
+    info_text(found), render_json(info_json(found), found.notices)
+
+
+def _read_and_write(path, max_pixels):
+    """What was read must be as its header said, and must be writable with its metadata."""
+    with open_raster(path, max_pixels=max_pixels) as raster:
+        values = raster.read()
+        assert (values.shape, values.dtype) == (raster.shape, raster.dtype)
+        if raster.streamable and values.ndim:
+            region = tuple(slice(size // 3, size - size // 4) for size in raster.shape)
+            assert raster[region].tobytes() == values[region].tobytes()
+        if values.size < 2**16:
+            for format in {raster.format, "png", "tiff"}:
+                with suppress(WarpError):
+                    options = {"overwrite": True, "format": format}
+                    write_raster(io.BytesIO(), values, raster.layout, raster.meta, **options)
+
+
+def _steps(target, path, max_pixels):
+    def field(kind, **options):
+        return lambda: read_field(path, kind, max_pixels=max_pixels, **options)
+
+    if target == "suite":
+        return [lambda: read_suite(str(path)), lambda: listed_files(str(path))]
+    steps = [lambda: _info(path, max_pixels), lambda: _read_and_write(path, max_pixels)]
+    steps += [field("flow"), field("stmap"), field("map", map2=path)]
+    if target == "arrays":
+        steps += [field("grid"), field("flow", shift=7), field("flow", shift=7, size=(4, 5))]
+    if target in ("arrays", "matrices"):
+        steps += [field("map"), lambda: read_camera(str(path)), lambda: read_matrix(str(path))]
+    if target == "checkpoint":
+        steps += [lambda: _as_part_of_a_model(path, "model.safetensors.index.json")]
+        steps += [lambda: _as_part_of_a_model(path, "config.json")]
+    return steps
+
+
+def _as_part_of_a_model(path, name):
+    from fuzz.seeds import seeds
+
+    folder = path.parent / f"model-{name}"
+    folder.mkdir(exist_ok=True)
+    (folder / "two.safetensors").write_bytes(seeds()["two.safetensors"])
+    (folder / name).write_bytes(path.read_bytes())
+    _info(folder, MAX_PIXELS)
+
+
+def exercise(target, data, folder, max_pixels=MAX_PIXELS):
+    """Use `data` in every way that the target knows. Returns whether any gave a result."""
+    path = Path(folder) / ("input.yml" if target == "matrices" else "input")
+    path.write_bytes(wrap(data))
+    succeeded = False
+    with warnings.catch_warnings(record=True) as issued:
+        warnings.simplefilter("always")
+        for step in _steps(target, path, max_pixels):
+            with suppress(WarpError):
+                step()
+                succeeded = True
+    assert not issued, f"a library warned: {issued[0]}"
+    return succeeded
