@@ -7,6 +7,7 @@ import os
 import random
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -19,6 +20,13 @@ from warpcli.cli.main import cli
 from warpcli.files.atomic import is_temporary
 
 BATCH = ("warp", "in", "--flow", "f.npy", "-o", "out")
+PRELOADED = (
+    __name__,
+    "warpcli.batch",
+    "warpcli.cli.warp",
+    "warpcli.engines.pre",
+    "warpcli.files.png",
+)
 
 
 def make_frames(count, height=6, width=8):
@@ -38,7 +46,13 @@ def names_in(folder):
     return os.listdir(folder) if os.path.isdir(folder) else []
 
 
-def test_the_bytes_do_not_depend_on_the_jobs(run):
+@pytest.fixture(params=["threads", "processes"])
+def workers(request, monkeypatch):
+    if request.param == "processes":
+        monkeypatch.setattr("warpcli.batch.run._FILES_A_PROCESS", 1)
+
+
+def test_the_bytes_do_not_depend_on_the_jobs(run, workers):
     make_frames(5, 200, 300)
     for jobs in (1, 3, 8):
         run(*BATCH[:-1], f"out{jobs}", "-j", jobs)
@@ -58,11 +72,11 @@ def test_a_shared_field_is_read_and_prepared_once(run, monkeypatch):
     assert len(calls) == 2
 
 
-def test_one_bad_file_does_not_stop_the_rest(run):
+def test_one_bad_file_does_not_stop_the_rest(run, workers):
     make_frames(5)
     Path("in/1.png").write_bytes(b"not a picture")
     save("in/3.png", noise(2, 2))
-    result = run(*BATCH, "--json-out", "run.json", code=2)
+    result = run(*BATCH, "--json-out", "run.json", "-j", 2, code=2)
     assert sorted(os.listdir("out")) == ["0.png", "2.png", "4.png"]
     assert "Failed on 2 files: in/1.png, in/3.png." in result.stdout
     assert "error: in/3.png: the flow is 8x6" in result.stderr
@@ -78,18 +92,41 @@ def test_fail_fast(run):
     assert os.listdir("out") == ["0.png"]
 
 
+def test_fail_fast_stops_every_worker(run, workers):
+    make_frames(9)
+    for index in range(1, 8):
+        Path(f"in/{index}.png").write_bytes(b"not a picture")
+    assert run(*BATCH, "--fail-fast", "-j", 2, code=2).stderr.count("error:") <= 2
+    assert os.listdir("out") == ["0.png"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_a_worker_process_that_dies_is_a_message(run, monkeypatch):
+    make_frames(64)
+    replace, parent = os.replace, os.getpid()
+
+    def die(temporary, path):
+        if path.name == "9.png" and os.getpid() != parent:
+            os._exit(1)
+        replace(temporary, path)
+
+    monkeypatch.setattr(os, "replace", die)
+    assert "in/9.png: the process" in run(*BATCH, "-j", 2, code=2).stderr
+    assert not any(map(is_temporary, names_in("out")))
+
+
 @pytest.mark.parametrize("flags", [("--flow", "gone.flo"), ("-e", "npu", "--mode", "bicubic")])
 def test_what_would_fail_every_file_is_said_once(run, flags):
     make_frames(5)
     assert len(run(*BATCH, *flags, code=2).stderr.splitlines()) == 1
 
 
-def test_a_warning_is_said_once_with_its_total(run):
+def test_a_warning_is_said_once_with_its_total(run, workers):
     make_frames(4)
     flow = np.array(steady_flow(6, 8))
     flow[0, :3] = np.nan
     save("f.npy", flow)
-    (line,) = run(*BATCH).stderr.splitlines()
+    (line,) = run(*BATCH, "-j", 2).stderr.splitlines()
     assert line.startswith("warning: 12 pixels")
 
 
@@ -123,7 +160,7 @@ def test_killed_twenty_times_and_resumed(run, tmp_path):
         os.link(f"in/{index % 4}.png", f"in/{index}.png")
     run(*BATCH[:-1], "straight")
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([__name__, "warpcli.batch.run", "warpcli.cli.warp"])
+    context.set_forkserver_preload([name for name in sys.modules if name.startswith(PRELOADED)])
     chance, kills, strays = random.Random(0), 0, 0
     while kills < 20:
         before = set(names_in("out"))
@@ -131,14 +168,16 @@ def test_killed_twenty_times_and_resumed(run, tmp_path):
             for name in chance.sample(sorted(before), 200):
                 os.unlink(f"out/{name}")
             continue
-        process = context.Process(target=run_in, args=(tmp_path, [*BATCH, "--skip-existing", "-q"]))
+        arguments = [*BATCH, "--skip-existing", "-q", "-j", str(1 + kills % 2)]
+        process = context.Process(target=run_in, args=(tmp_path, arguments))
         process.start()
         wait_for(lambda before=before: set(names_in("out")) - before)
-        time.sleep(chance.uniform(0, 0.004))
+        time.sleep(chance.uniform(0, 0.025))
         process.kill()
         process.join()
         kills += process.exitcode == -signal.SIGKILL
         strays += any(map(is_temporary, names_in("out")))
+    time.sleep(0.1)  # its workers die a moment after it
     run(*BATCH, "--skip-existing")
     assert files_under("out") == files_under("straight")
     assert strays, "no kill came during a write"
@@ -149,12 +188,13 @@ def start(*arguments):
     return subprocess.Popen(
         [*WARPCLI, "warp", *arguments],
         **dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE),
+        start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
 
 
 def interrupt(process):
-    process.send_signal(signal.SIGINT)
+    os.killpg(process.pid, signal.SIGINT)  # as a terminal does
     assert process.wait(timeout=1) == 130
     assert process.stderr.read() == b"interrupted\n"
 
@@ -166,6 +206,17 @@ def test_ctrl_c_during_a_long_write_leaves_nothing(run):
         wait_for(lambda: names_in("out"))
         interrupt(process)
     assert names_in("out") == []
+
+
+def test_ctrl_c_during_a_long_batch_leaves_whole_files(run):
+    make_frames(1, 300, 400)
+    for index in range(1, 2000):
+        os.link("in/0.png", f"in/{index}.png")
+    with start(*BATCH[1:], "-j", "2") as process:
+        wait_for(lambda: len(names_in("out")) > 5)
+        interrupt(process)
+    assert len(set(files_under("out").values())) == 1
+    assert not any(map(is_temporary, names_in("out")))
 
 
 @pytest.mark.parametrize("flags", [(), ("--raw", "8x6:gray")])

@@ -12,7 +12,7 @@ from typing import Any
 
 from warpcli import __version__
 from warpcli.batch.pairing import with_sources
-from warpcli.batch.pipeline import Finished, ends_run
+from warpcli.batch.pipeline import Finished, ends_run, work_through
 from warpcli.batch.planning import Task
 from warpcli.batch.recipe import Recipe
 from warpcli.batch.warper import Outcome, Warper
@@ -92,12 +92,7 @@ def _start(warper: Warper) -> Warper:
 def _warp_files(warper: Warper, version: str, tasks: list[Task], fail_fast: bool) -> list[Outcome]:
     if version != __version__:
         raise WarpError(f"a worker has warpcli {__version__}, not {version}")
-    outcomes = []
-    for task in tasks:
-        outcomes.append(warper(task))
-        if ends_run(outcomes[-1], fail_fast):
-            break
-    return outcomes
+    return work_through(warper, tasks, fail_fast)
 
 
 def _collect(

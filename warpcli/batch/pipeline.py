@@ -1,4 +1,4 @@
-"""Running a plan's tasks on this machine's cores.
+"""Running a plan's tasks on threads.
 
 Each thread takes a file from decoding to encoding, so the stages of different files overlap, and
 no more files are in memory than there are threads. The caller's thread only waits, and so hears
@@ -12,7 +12,7 @@ from queue import SimpleQueue
 from typing import TypeAlias
 
 from warpcli.batch.planning import Task
-from warpcli.batch.warper import Outcome
+from warpcli.batch.warper import Outcome, Warper
 from warpcli.files.atomic import abandon_writes
 
 Finished: TypeAlias = Iterator[tuple[int, Outcome]]
@@ -21,6 +21,16 @@ Finished: TypeAlias = Iterator[tuple[int, Outcome]]
 
 def ends_run(outcome: Outcome, fail_fast: bool) -> bool:
     return outcome.disk_full or (fail_fast and outcome.status == "failed")
+
+
+def work_through(warper: Warper, tasks: Sequence[Task], fail_fast: bool) -> list[Outcome]:
+    """One after another, up to the first that ends the run."""
+    outcomes = []
+    for task in tasks:
+        outcomes.append(warper(task))
+        if ends_run(outcomes[-1], fail_fast):
+            break
+    return outcomes
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """A whole run of `warp`: from a plan to every file's outcome."""
 
+import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
@@ -12,6 +13,9 @@ from warpcli.batch.recipe import Recipe
 from warpcli.batch.warper import Outcome, TileProgress, Warper
 from warpcli.errors import Notice, merge_notices
 from warpcli.native.dispatch import slow_path_notices
+
+_FILES_A_PROCESS = 32
+"""With fewer, starting a process costs more than it saves over a thread."""
 
 _SKIPPED, _PENDING = Outcome("skipped"), Outcome("pending")
 
@@ -45,26 +49,31 @@ def run_plan(
     if not places:
         return Results(outcomes, plan.notices)
     tasks, warper = [plan.tasks[index] for index in places], Warper(recipe)
-    notices = plan.notices
+    notices = plan.notices + (() if batch.scheduler else slow_path_notices())
+    forks = sys.platform == "linux" and 1 < jobs <= len(tasks) // _FILES_A_PROCESS
+    forks = forks and all(task.input != "-" for task in tasks)
     running: AbstractContextManager[Finished]
     if batch.scheduler:
         from warpcli.batch.cluster import run_on_cluster
 
-        if recipe.shared:
-            warper.shared_field()  # or every worker would fail every file
         running = run_on_cluster(batch.scheduler, recipe, tasks, batch.fail_fast, listener.note)
+    elif forks:
+        from warpcli.batch.processes import run_in_processes
+
+        running = run_in_processes(warper, tasks, jobs, fail_fast=batch.fail_fast)
     else:
-        notices += slow_path_notices()
         work = partial(warper, progress=listener.tile)
         running = run_locally(work, tasks, jobs, fail_fast=batch.fail_fast)
     alike: dict[Outcome, Outcome] = {}  # most are equal, and a large batch has many
-    with running as finished:
-        if recipe.shared:
-            notices += warper.shared_field().notices
-        for index, outcome in finished:
-            outcomes[places[index]] = alike.setdefault(outcome, outcome)
-            listener.finished(outcome)
-    if batch.scheduler:
-        plan.clear_leftovers()  # a worker may have died
+    try:
+        with running as finished:
+            if recipe.shared:  # read here, where its failure is said once
+                notices += warper.shared_field().notices
+            for index, outcome in finished:
+                outcomes[places[index]] = alike.setdefault(outcome, outcome)
+                listener.finished(outcome)
+    finally:
+        if batch.scheduler or forks:  # a worker may have been killed
+            plan.clear_leftovers()
     of_files = (notice for outcome in outcomes for notice in outcome.notices)
     return Results(outcomes, merge_notices((*notices, *of_files)))
