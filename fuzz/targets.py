@@ -9,8 +9,8 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
-from warpcli.batch.diff.suite import read_suite
 from warpcli.batch.listing import listed_files
+from warpcli.cli.diff_case import suite_cases
 from warpcli.errors import WarpError
 from warpcli.files.calibration import read_camera, read_matrix
 from warpcli.files.describe import describe
@@ -100,7 +100,7 @@ def _steps(target, path, max_pixels):
         return lambda: read_field(path, kind, max_pixels=max_pixels, **options)
 
     if target == "suite":
-        return [lambda: read_suite(str(path)), lambda: listed_files(str(path))]
+        return [lambda: suite_cases(path), lambda: listed_files(str(path))]
     steps = [lambda: _info(path, max_pixels), lambda: _read_and_write(path, max_pixels)]
     steps += [field("flow"), field("stmap"), field("map", map2=path)]
     if target == "arrays":

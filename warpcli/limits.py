@@ -32,6 +32,9 @@ MAX_PIXELS_PER_BYTE = 2**20
 MAX_CACHE_BYTES = 128 * 2**20
 """Decoded tiles or strips that a streamed TIFF keeps, unless a single one is larger."""
 
+MAX_JPEG_SCANS = 1000
+"""Each is a pass over the whole picture. Encoders write about ten."""
+
 MAX_NESTING = 64
 """Depth of a JSON, YAML, XML or TOML document."""
 

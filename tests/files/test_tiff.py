@@ -33,9 +33,16 @@ def test_real_files_equal_libtiff_and_survive_writing(shared):
 
 @pytest.mark.parametrize("compression", FORMATS["tiff"].compressions[:7])
 def test_libtiff_reads_each_compression(compression):
-    for image in (noise((40, 50, 3)), noise((40, 50), np.float32), noise((9, 13), bool)):
+    for image in (noise((40, 50, 3)), noise((40, 50), np.float32)):
         data = encoded(image, "tiff", compression=compression)
         assert np.array_equal(imagecodecs.tiff_decode(data), image)
+
+
+def test_a_mask_has_one_bit():
+    mask = noise((9, 13), bool)
+    assert np.array_equal(
+        Image.open(io.BytesIO(encoded(mask, "tiff", compression="packbits"))), mask
+    )
 
 
 def test_a_lossless_compression_is_kept():

@@ -11,6 +11,7 @@ import numpy as np
 from warpcli.arrays import Array
 from warpcli.files.exif import Exif, per_inch, read_exif
 from warpcli.files.raster import Meta, Raster, WriteOptions
+from warpcli.limits import MAX_JPEG_SCANS
 
 DEFAULT_QUALITY = 95
 
@@ -20,7 +21,6 @@ _FIRST_ARITHMETIC = 0xC9
 _MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
 _ICC = b"ICC_PROFILE\0"
 _ICC_PART_BYTES = 65519
-_MOST_SCANS = 1000  # encoders write about ten, and each is a pass over the whole picture
 _PIXELS_PER_BYTE = 1024  # a block of 64 pixels takes a bit at the least
 
 
@@ -77,8 +77,8 @@ class Reader(Raster):
         # The library would fill the missing part with grey, and say nothing.
         if not self.data.endswith(b"\xff\xd9") and self.data.find(b"\xff\xd9", self.scan_start) < 0:
             raise ValueError("it is truncated")
-        if self.progressive and self.data.count(b"\xff\xda\x00", self.scan_start) > _MOST_SCANS:
-            raise ValueError(f"it has more than {_MOST_SCANS:,} scans")
+        if self.progressive and self.data.count(b"\xff\xda\x00", self.scan_start) > MAX_JPEG_SCANS:
+            raise ValueError(f"it has more than {MAX_JPEG_SCANS:,} scans")
         values: Array = imagecodecs.jpeg8_decode(self.data)
         return np.invert(values, out=values) if self.meta.cmyk else values  # Adobe's custom
 
