@@ -5,6 +5,7 @@ Run it from the project's folder: python samples/make_samples.py
 
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -149,8 +150,7 @@ def birds_eye_grid() -> Array:
     return np.stack([2 * x / WIDTH, 2 * y / HEIGHT], -1)[None].astype(np.float32)
 
 
-def before_and_after() -> Image.Image:
-    before = render(0)
+def before_and_after(before: Array) -> Image.Image:
     picture = Image.new("RGBA", (2 * WIDTH + 56, HEIGHT))
     picture.paste(Image.fromarray(before))
     picture.paste(Image.fromarray(warpcli.warp(before, flow=swirl())), (WIDTH + 56, 0))
@@ -158,6 +158,48 @@ def before_and_after() -> Image.Image:
     outline = [(10, 66), (85, 66), (85, 30), (150, 80), (85, 130), (85, 94), (10, 94)]
     ImageDraw.Draw(arrow).polygon(outline, (130, 140, 155, 255))
     picture.paste(arrow.reduce(4), (WIDTH + 8, HEIGHT // 2 - 20))
+    return picture
+
+
+def conventions(fine: int = 3) -> Image.Image:
+    """A row of four pixels, above the number that each kind of field gives to places in it."""
+    picture = Image.new("RGB", (660 * fine, 250 * fine), "white")
+    draw, font = ImageDraw.Draw(picture), ImageFont.load_default(15 * fine)
+    rulers: dict[str, dict[float, str]] = {
+        "map": {0: "0", 1: "1", 2: "2", 3: "3"},
+        "grid, not aligned": {-0.5: "-1", 0: "-0.75", 1.5: "0", 3: "0.75", 3.5: "1"},
+        "grid, aligned": {0: "-1", 1: "-1/3", 2: "1/3", 3: "1"},
+        "ST-map": {-0.5: "0", 0: "0.125", 1.5: "0.5", 3: "0.875", 3.5: "1"},
+    }
+
+    def at(x: float, y: float) -> tuple[float, float]:
+        return (225 + 115 * x) * fine, y * fine
+
+    draw.text((14 * fine, 37 * fine), "four pixels", "black", font, "lm")
+    for x in range(4):
+        draw.rectangle([at(x - 0.5, 12), at(x + 0.5, 62)], (214, 226, 244), "white", fine)
+        draw.circle(at(x, 37), 4 * fine, (20, 100, 200))
+    for y, (name, marks) in zip(range(84, 250, 43), rulers.items(), strict=False):
+        draw.text((14 * fine, (y + 6) * fine), name, "black", font, "lm")
+        draw.line([at(-0.5, y), at(3.5, y)], (170, 176, 186), fine)
+        for x, label in marks.items():
+            draw.line([at(x, y - 5), at(x, y + 5)], "black", 2 * fine)
+            draw.text(at(x, y + 17), label, "black", font, "mm")
+    return picture.reduce(fine)
+
+
+def side_by_side(*commands: tuple[object, ...]) -> Image.Image:
+    """The pictures that some commands write, at one height."""
+    parts: list[Image.Image] = []
+    with tempfile.TemporaryDirectory() as folder:
+        for command in commands:
+            run(*command, "-o", path := Path(folder) / "part.png")
+            with Image.open(path) as part:
+                height = parts[0].height if parts else part.height
+                parts.append(part.resize((part.width * height // part.height, height)))
+    picture = Image.new("RGB", (sum(part.width + 12 for part in parts) - 12, height), "white")
+    for index, panel in enumerate(parts):
+        picture.paste(panel, (sum(before.width + 12 for before in parts[:index]), 0))
     return picture
 
 
@@ -177,7 +219,19 @@ def main() -> None:
     np.save(SAMPLES / "features.npy", features(frames[0]))
     np.save(SAMPLES / "features_grid.npy", birds_eye_grid())
     (SAMPLES / "camera.yml").write_text(CAMERA)
-    before_and_after().save(IMAGES / "before-after.png", optimize=True)
+    calibration = ("--calibration", SAMPLES / "camera.yml")
+    run("make-grid", "undistort", *calibration, "--to", "grid", "-o", SAMPLES / "lens.npz")
+
+    before_and_after(frames[0]).save(IMAGES / "before-after.png", optimize=True)
+    conventions().save(IMAGES / "conventions.png", optimize=True)
+    show = ("show-grid", "--flow", SAMPLES / "swirl.flo")
+    side_by_side(show, (*show, "--style", "mesh")).save(IMAGES / "show-grid.png", optimize=True)
+    with tempfile.TemporaryDirectory() as folder:
+        corners = ("0,0,319,0,319,239,0,239", "--to-points", "125,8,195,8,319,159,0,159")
+        sizes, tilt = ("--input-size", "320x240", "--size", "320x160"), Path(folder) / "tilt.npz"
+        run("make-grid", "homography", *sizes, "--from-points", *corners, "-o", tilt)
+        warp = ("warp", SAMPLES / "chart.png", "--map", tilt, "--padding", "wrap")
+        side_by_side(warp, (*warp, "--antialias")).save(IMAGES / "antialias.png", optimize=True)
 
 
 if __name__ == "__main__":

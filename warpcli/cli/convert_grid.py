@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from warpcli.batch.field_request import FieldOutput
+from warpcli.batch.grids.request import FieldOutput
 from warpcli.batch.options import FieldKind, FieldOptions
-from warpcli.cli.base import SIZE, OneOf, define_command, jobs_option, max_pixels_option, option
+from warpcli.cli.base import OneOf, define_command, jobs_option, max_pixels_option, option
 from warpcli.cli.console import Console, with_console
-from warpcli.cli.field_options import FIELD_KINDS, align_option, field_options
-from warpcli.cli.field_output import output_options, write_and_report
+from warpcli.cli.field_options import FIELD_KINDS
+from warpcli.cli.grid_options import output_options, source_options, write_and_report
 
 
 @define_command(
@@ -17,14 +17,7 @@ from warpcli.cli.field_output import output_options, write_and_report
     "warpcli convert-grid --flow samples/swirl.flo --invert -o out/unswirl.flo",
     "warpcli convert-grid --grid samples/lens.npz --then samples/swirl.flo -o out/both.npz",
 )
-@field_options()
-@option(
-    "Field",
-    "--input-size",
-    type=SIZE,
-    help="The size of what the field warps.  [default: what the file records, or a flow's own]",
-)
-@align_option("Field")
+@source_options
 @output_options("the input's kind")
 @option("Changes", "--invert", is_flag=True, help="Undo the warp, or turn a forward flow round.")
 @option(
@@ -60,8 +53,8 @@ def command(
     --invert comes before --then. The align flags say how to write a grid, and how to read one
     whose file does not record that.
     """
-    from warpcli.batch.field_chain import chain, evident_kind, load_settled
-    from warpcli.batch.field_output import check_outputs
+    from warpcli.batch.grids.chain import chain, evident_kind, load_settled
+    from warpcli.batch.grids.output import check_outputs
     from warpcli.fields.computed import settle_source_size
     from warpcli.ops.field_checks import settle_alignment
 

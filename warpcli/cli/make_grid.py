@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from warpcli.batch.field_request import FieldOutput
+from warpcli.batch.grids.request import FieldOutput
 from warpcli.cli.base import (
     SIZE,
     Decorator,
@@ -23,7 +23,7 @@ from warpcli.cli.base import (
 )
 from warpcli.cli.console import Console, with_console
 from warpcli.cli.field_options import Finite
-from warpcli.cli.field_output import output_options, write_and_report
+from warpcli.cli.grid_options import output_options, write_and_report
 from warpcli.errors import unknown_name
 
 if TYPE_CHECKING:
@@ -82,16 +82,15 @@ class Made(NamedTuple):
     """Further flags that `warp` wants with it."""
 
 
-def kind(name: str, *examples: str) -> Callable[..., Callable[[Callable[..., Made]], None]]:
+def kind(name: str, *examples: str) -> Decorator:
     """Adds a subcommand, whose function takes `sizes` and its own options."""
 
-    def with_flags(*flags: Decorator) -> Callable[[Callable[..., Made]], None]:
-        def register(make: Callable[..., Made]) -> None:
-            command.add_command(define_command(name, *examples)(options(*flags)(_runner(make))))
+    def register(make: Callable[..., Made]) -> None:
+        subcommand = define_command(name, *examples)(_runner(make))
+        subcommand.params.sort(key=lambda param: getattr(param, "group", "") != "Geometry")
+        command.add_command(subcommand)
 
-        return register
-
-    return with_flags
+    return register
 
 
 def _runner(make: Callable[..., Made]) -> Any:
@@ -119,8 +118,8 @@ def _runner(make: Callable[..., Made]) -> Any:
         max_pixels: int,
         **own: Any,
     ) -> None:
-        from warpcli.batch.field_output import check_outputs
-        from warpcli.batch.field_sources import size_of_picture
+        from warpcli.batch.grids.output import check_outputs
+        from warpcli.batch.grids.sources import size_of_picture
 
         to = output.kind("map")
         if align_corners and to != "grid":
@@ -169,7 +168,7 @@ def _by_matrix(forward: "Array", source: tuple[int, int], size: tuple[int, int])
     return Made(generate(projective(inverse(forward)), size, source))
 
 
-@kind("identity", "warpcli make-grid identity --size 320x240 --to stmap -o out/identity.tif")()
+@kind("identity", "warpcli make-grid identity --size 320x240 --to stmap -o out/identity.tif")
 def _identity(sizes: Sizes) -> Made:
     """Leave every pixel where it is."""
     from warpcli.fields.generators import generate
@@ -182,7 +181,7 @@ def _identity(sizes: Sizes) -> Made:
     "resize",
     "warpcli make-grid resize --like samples/chart.png --size 80x60 -o out/shrink.npz",
     "warpcli warp samples/chart.png --map out/shrink.npz --antialias -o out/chart_small.png",
-)()
+)
 def _resize(sizes: Sizes) -> Made:
     """Stretch the input to another size, edge to edge."""
     from warpcli.fields.generators import generate, projective, resizing
@@ -193,7 +192,8 @@ def _resize(sizes: Sizes) -> Made:
     return Made(generate(projective(resizing(size, source)), size, source), advice=advice)
 
 
-@kind("rotate", "warpcli make-grid rotate --size 320x240 --angle -30 --scale 1.5 -o out/zoom.flo")(
+@kind("rotate", "warpcli make-grid rotate --size 320x240 --angle -30 --scale 1.5 -o out/zoom.flo")
+@options(
     _geometry("--angle", type=Finite(), metavar="DEGREES", required=True, help="Anticlockwise."),
     _geometry("--center", metavar="X,Y", help="The pivot.  [default: the input's middle]"),
     _geometry("--scale", type=Finite(), default=1.0, help="Magnify by X as well."),
@@ -213,8 +213,8 @@ def _rotate(sizes: Sizes, angle: float, center: str | None, scale: float, expand
     return _by_matrix(rotation(angle, scale, pivot, source, size), source, size)
 
 
-def _matrix_options(numbers: str, points: str) -> tuple[Decorator, ...]:
-    return (
+def _matrix_options(numbers: str, points: str) -> Decorator:
+    return options(
         _geometry("--matrix", metavar="NUMBERS|FILE", help=f"{numbers}, row by row."),
         _geometry("--from-points", metavar="X,Y,...", help=f"Or {points} points of the input,"),
         _geometry("--to-points", metavar="X,Y,...", help="and where they go in the output."),
@@ -254,9 +254,8 @@ def _transform(
     return Made(generators.generate(generators.projective(backward), size, source))
 
 
-@kind(
-    "affine", "warpcli make-grid affine --size 320x240 --matrix 1,0.2,-24,0,1,0 -o out/shear.npz"
-)(*_matrix_options("The six numbers of a 2x3 matrix", "three"))
+@kind("affine", "warpcli make-grid affine --size 320x240 --matrix 1,0.2,-24,0,1,0 -o out/shear.npz")
+@_matrix_options("The six numbers of a 2x3 matrix", "three")
 def _affine(sizes: Sizes, **given: Any) -> Made:
     """Move, turn or shear, by a matrix or three pairs of points."""
     return _transform(3, sizes, **given)
@@ -266,7 +265,8 @@ def _affine(sizes: Sizes, **given: Any) -> Made:
     "homography",
     "warpcli make-grid homography --input-size 320x240 --size 200x200 -o out/floor.npz "
     "--from-points 100,120,220,120,319,239,0,239 --to-points 0,0,199,0,199,199,0,199",
-)(*_matrix_options("The nine numbers of a 3x3 matrix", "four"))
+)
+@_matrix_options("The nine numbers of a 3x3 matrix", "four")
 def _homography(sizes: Sizes, **given: Any) -> Made:
     """Change the perspective, by a matrix or four pairs of points."""
     return _transform(4, sizes, **given)
@@ -276,7 +276,8 @@ def _homography(sizes: Sizes, **given: Any) -> Made:
     "undistort",
     "warpcli make-grid undistort --calibration samples/camera.yml --new-camera full -o out/all.npz",
     "warpcli warp samples/frames --map out/all.npz -o out/undistorted/",
-)(
+)
+@options(
     _geometry(
         "--calibration",
         metavar="FILE",
@@ -297,7 +298,7 @@ def _homography(sizes: Sizes, **given: Any) -> Made:
 )
 def _undistort(sizes: Sizes, calibration: str, model: str | None, new_camera: str | None) -> Made:
     """Undo a lens's distortion, from its calibration."""
-    from warpcli.batch.field_sources import undistorting_field
+    from warpcli.batch.grids.sources import undistorting_field
 
     field = undistorting_field(calibration, model, new_camera, sizes.source, sizes.output)
     return Made(field)
@@ -306,7 +307,8 @@ def _undistort(sizes: Sizes, calibration: str, model: str | None, new_camera: st
 @kind(
     "equirect",
     "warpcli make-grid equirect --input-size 4096x2048 --size 640x480 --yaw 170 -o out/view.npz",
-)(
+)
+@options(
     _geometry(
         "--fov",
         type=Finite(),

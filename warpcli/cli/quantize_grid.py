@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING
 import click
 
 from warpcli.batch.options import FieldOptions
-from warpcli.cli.base import SIZE, OneOf, define_command, hazard_option, max_pixels_option, option
+from warpcli.cli.base import OneOf, define_command, hazard_option, max_pixels_option, option
 from warpcli.cli.console import Console, with_console
-from warpcli.cli.field_options import align_option, field_options
-from warpcli.cli.field_output import output_path_option, size_text
+from warpcli.cli.grid_options import output_path_option, size_text, source_options
 
 if TYPE_CHECKING:
     from warpcli.ops.quantize_field import Quantization
@@ -24,15 +23,8 @@ if TYPE_CHECKING:
     "warpcli quantize-grid --grid samples/lens.npz --march bayes -o out/lens.bin",
     "warpcli quantize-grid --grid samples/lens.npz --march nash -o out/lens_nash.npz",
 )
-@field_options()
+@source_options
 @output_path_option("An .npz with its settings, a bare .npy, or a board's raw .bin.")
-@option(
-    "Quantization",
-    "--input-size",
-    type=SIZE,
-    help="The size of what will be warped.  [default: what the file records, or a flow's own]",
-)
-@align_option("Quantization")
 @option(
     "Quantization",
     "--shift",
@@ -73,8 +65,8 @@ def command(
     max_pixels: int,
 ) -> None:
     """Quantize a field to int16 for a Horizon board, and report the error in pixels."""
-    from warpcli.batch.field_output import check_outputs
     from warpcli.batch.fields import load_field, note_alignment
+    from warpcli.batch.grids.output import check_outputs
     from warpcli.files.quantized_grid import check_suffix, write_quantized
     from warpcli.ops.quantize_field import quantize_field
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import click
 
 from warpcli.batch.options import FieldOptions
-from warpcli.cli.base import SIZE, OneOf, define_command, max_pixels_option, option
+from warpcli.cli.base import OneOf, define_command, max_pixels_option, option
 from warpcli.cli.console import Console, with_console
-from warpcli.cli.field_options import Finite, align_option, field_options
-from warpcli.cli.field_output import output_path_option, size_text
+from warpcli.cli.field_options import Finite
+from warpcli.cli.grid_options import output_path_option, size_text, source_options
 from warpcli.errors import Notice, WarpError
 
 
@@ -18,14 +18,7 @@ from warpcli.errors import Notice, WarpError
     "warpcli show-grid --flow samples/swirl.flo -o out/swirl_colors.png",
     "warpcli show-grid --grid samples/lens.npz --style mesh -o out/lens_mesh.png",
 )
-@field_options()
-@option(
-    "Field",
-    "--input-size",
-    type=SIZE,
-    help="The size of what the field warps.  [default: what the file records, or its own]",
-)
-@align_option("Field")
+@source_options
 @option(
     "Field",
     "--index",
@@ -73,10 +66,8 @@ def command(
     max_pixels: int,
 ) -> None:
     """Draw a field on the standard colour wheel, or as a deformed mesh."""
-    import numpy as np
-
-    from warpcli.batch.field_chain import load_settled
-    from warpcli.batch.field_output import check_outputs
+    from warpcli.batch.grids.chain import load_settled
+    from warpcli.batch.grids.output import check_outputs
     from warpcli.fields.computed import converted
     from warpcli.files.table import write_raster
     from warpcli.ops.field_checks import settle_alignment
@@ -104,8 +95,7 @@ def command(
 
     loaded = replace(loaded, source_size=source_size)
     flow = pictures.thinned(converted(loaded, "flow", aligned, "float32"), index or 0)
-    longest = pictures.longest_vector(flow)
-    unknown = int(np.count_nonzero(~np.isfinite(flow).all(axis=-1)))
+    longest, unknown = pictures.measure(flow)
     if style == "mesh":
         positions = pictures.thinned(converted(loaded, "map", aligned, "float32"), index or 0)
         picture = pictures.mesh(positions, loaded.size, source_size, spacing)

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from warpcli.arrays import Array, Box
+from warpcli.fields.computed import STRIP_POINTS
 from warpcli.fields.field import Field, Size
 
 LONGEST_SIDE = 4096
@@ -37,22 +38,35 @@ def thinned(field: Field, index: int) -> Array:
     return np.concatenate(bands, axis=1)
 
 
-@np.errstate(all="ignore")
-def longest_vector(flow: Array) -> float:
-    lengths = np.hypot(flow[..., 0], flow[..., 1], dtype=np.float64)
-    return float(lengths.max(where=np.isfinite(lengths), initial=0))
+def measure(flow: Array) -> tuple[float, int]:
+    """The longest vector, and the number that are unknown."""
+    longest, unknown = 0.0, 0
+    for rows in _pieces(flow):
+        lengths = np.hypot(rows[..., 0], rows[..., 1], dtype=np.float64)
+        known = np.isfinite(lengths)
+        longest = max(longest, float(lengths.max(where=known, initial=0)))
+        unknown += int(np.count_nonzero(~known))
+    return longest, unknown
 
 
-@np.errstate(all="ignore")
 def wheel_colours(flow: Array, full_length: float) -> Array:
     """Hue is direction. White is no motion, longer than `full_length` is dim, unknown is black."""
+    return np.concatenate([_colours(rows, full_length or 1) for rows in _pieces(flow)])
+
+
+def _pieces(flow: Array) -> list[Array]:
+    return np.array_split(flow, min(len(flow), 1 + flow.size // STRIP_POINTS))
+
+
+@np.errstate(all="ignore")
+def _colours(flow: Array, full_length: float) -> Array:
     u, v = flow[..., 0], flow[..., 1]
-    length = np.hypot(u, v) / (full_length or 1)
+    length = np.hypot(u, v, dtype=np.float64) / full_length
     hue = (np.arctan2(-v, -u) / math.pi + 1) * 27
     colours = np.empty((*u.shape, 3), np.uint8)
     for channel, levels in enumerate(_HUE_CHANNELS):
         pure = np.interp(hue, _HUE_STOPS, levels)
-        shade = np.where(length <= 1 + 1e-6, 1 - length * (1 - pure), 0.75 * pure)
+        shade = np.where(length <= 1, 1 - length * (1 - pure), 0.75 * pure)
         colours[..., channel] = np.where(np.isfinite(length), np.rint(255 * shade), 0)
     return colours
 
@@ -87,21 +101,23 @@ def mesh(positions: Array, size: Size, source_size: Size, spacing: int | None) -
     `positions` is a map, perhaps thinned from `size`. The view reaches a little past the input.
     """
     corner, far = np.array([-0.5, -0.5]), np.array(source_size[::-1]) - 0.5
-    known = positions[np.isfinite(positions).all(axis=-1)]
-    room = 0.3 * max(source_size)
-    low = np.maximum(np.minimum(known.min(axis=0, initial=0), corner), corner - room) - room / 10
-    high = np.minimum(np.maximum(known.max(axis=0, initial=0), far), far + room) + room / 10
+    step = max(round((spacing or max(size) / 24) * positions.shape[1] / size[1]), 1)
+    rows, columns = (
+        lines[sorted({*range(0, len(lines), step), len(lines) - 1})]
+        for lines in (positions, positions.swapaxes(0, 1))
+    )
+    points = np.concatenate([[corner, far], *rows, *columns])
+    points, room = points[np.isfinite(points).all(axis=-1)], 0.3 * max(source_size)
+    low = np.maximum(points.min(axis=0), corner - room) - room / 10
+    high = np.minimum(points.max(axis=0), far + room) + room / 10
     longest = (high - low).max()
     scale = _FINE * np.clip(longest, *_MESH_SIDES) / longest
     page = Image.new("RGB", tuple(np.ceil((high - low) * scale).astype(int).tolist()), _PAPER)
     draw = ImageDraw.Draw(page)
     draw.rectangle([*(corner - low) * scale, *(far - low) * scale], _INPUT, _INK, _FINE)
-
-    step = max(round((spacing or max(size) / 24) * positions.shape[1] / size[1]), 1)
-    points = (positions - low) * scale
-    for lines, colour in ((points, _ROWS), (points.swapaxes(0, 1), _COLUMNS)):
-        for index in sorted({*range(0, len(lines), step), len(lines) - 1}):
-            _draw_line(draw, lines[index], max(page.size), colour)
+    for lines, colour in ((rows, _ROWS), (columns, _COLUMNS)):
+        for line in lines:
+            _draw_line(draw, (line - low) * scale, max(page.size), colour)
     return np.asarray(page.reduce(_FINE))
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from warpcli.batch.field_request import FLOW_SUFFIXES
 from warpcli.batch.fields import load_field, note_alignment
+from warpcli.batch.grids.request import FLOW_SUFFIXES
 from warpcli.batch.options import FieldKind, FieldOptions
 from warpcli.errors import WarpError
 from warpcli.fields.compose import compose

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from warpcli.arrays import Array, Box, shape_in_layout
-from warpcli.batch.field_request import FieldOutput
+from warpcli.batch.grids.request import FieldOutput
 from warpcli.batch.options import FieldKind
 from warpcli.errors import Notice, WarpError
 from warpcli.fields.computed import converted

@@ -1,4 +1,4 @@
-"""What `make-grid` and `convert-grid` share: the output's options, and writing it."""
+"""What the commands on fields share: their options, and writing a field."""
 
 import math
 import shlex
@@ -7,14 +7,27 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from warpcli.batch.field_request import FieldOutput
+from warpcli.batch.grids.request import FieldOutput
 from warpcli.batch.options import FieldKind
-from warpcli.cli.base import Decorator, OneOf, option
+from warpcli.cli.base import SIZE, Decorator, OneOf, option, options
 from warpcli.cli.console import Console
-from warpcli.cli.field_options import FIELD_KINDS, gathered
+from warpcli.cli.field_options import FIELD_KINDS, align_option, field_options, gathered
 
 if TYPE_CHECKING:
     from warpcli.fields.field import Field, Size
+
+
+source_options = options(
+    field_options(),
+    option(
+        "Field",
+        "--input-size",
+        type=SIZE,
+        help="The size of what the field warps.  [default: what the file records, or a flow's own]",
+    ),
+    align_option("Field"),
+)
+"""Passes `field`, `input_size` and `align_corners`."""
 
 
 def output_path_option(text: str) -> Decorator:
@@ -74,7 +87,7 @@ def write_and_report(
     dtype: str = "float32",
     advice: str = "",
 ) -> None:
-    from warpcli.batch.field_output import save_field
+    from warpcli.batch.grids.output import save_field
 
     with console.progress(math.prod(field.values.shape[:3]), "px") as advance:
         notices = save_field(

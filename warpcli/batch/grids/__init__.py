@@ -1,0 +1,1 @@
+"""The file work of `make-grid`, `convert-grid` and `show-grid`."""
