@@ -182,9 +182,9 @@ def conventions(fine: int = 3) -> Image.Image:
     for y, (name, marks) in zip(range(84, 250, 43), rulers.items(), strict=False):
         draw.text((14 * fine, (y + 6) * fine), name, "black", font, "lm")
         draw.line([at(-0.5, y), at(3.5, y)], (170, 176, 186), fine)
-        for x, label in marks.items():
-            draw.line([at(x, y - 5), at(x, y + 5)], "black", 2 * fine)
-            draw.text(at(x, y + 17), label, "black", font, "mm")
+        for place, label in marks.items():
+            draw.line([at(place, y - 5), at(place, y + 5)], "black", 2 * fine)
+            draw.text(at(place, y + 17), label, "black", font, "mm")
     return picture.reduce(fine)
 
 
