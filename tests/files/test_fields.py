@@ -248,6 +248,7 @@ def test_an_npz_records_what_it_is():
         (encoded(noise((4, 5, 3)), "png"), "flow", {}, "8-bit picture"),
         (encoded(noise((4, 5, 3)), "jpeg"), "stmap", {}, "8-bit picture"),
         (encoded(noise((4, 5, 3), np.uint16), "png"), "map", {}, "--flow.*--stmap"),
+        (encoded(noise((4, 5)), "jpeg"), "flow", {"map2": "a"}, "8-bit picture"),
         (encoded(VALUES, "flo"), "grid", {}, "--flow"),
         (saved(np.save, np.zeros((4, 5, 3))), "flow", {}, "not a field's"),
         (saved(np.save, np.zeros((0, 5, 2))), "flow", {}, "empty"),
@@ -256,7 +257,7 @@ def test_an_npz_records_what_it_is():
         (saved(np.save, VALUES), "flow", {"size": (2, 2)}, "Drop --field-size"),
         (saved(np.save, VALUES), "map", {"map2": "a"}, "drop --map2"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_refusals_name_the_way_out(content, kind, options, words):
     with pytest.raises(WarpError, match=words):

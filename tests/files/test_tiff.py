@@ -98,3 +98,14 @@ def test_a_tensor_that_tifffile_cut_into_pages_has_its_shape(shape, layout):
 def test_another_colour_space_is_refused():
     with pytest.raises(WarpError, match="CIELAB"):
         opened(saved(tifffile.imwrite, noise((4, 5, 3)), photometric="cielab"))
+
+
+def test_an_imagej_stack_that_lists_one_page_is_not_cut_short_in_silence():
+    data = saved(tifffile.imwrite, noise((5, 6, 7)), imagej=True, truncate=True)
+    assert [notice.count for notice in opened(data).notices] == [4]
+
+
+def test_the_absent_tiles_of_a_sparse_file_are_zero():
+    tiles = iter([np.ones((16, 16), np.uint8), None])
+    data = saved(tifffile.imwrite, tiles, shape=(16, 32), dtype="u1", tile=(16, 16), compression=8)
+    assert opened(data).read().sum(axis=0).tolist() == [16] * 16 + [0] * 16

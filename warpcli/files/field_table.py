@@ -62,7 +62,9 @@ def read_field(
             rasters += _rasters(second, max_pixels, alone=False)
         if board:
             return _bare_steps(rasters, kind, format, shift)
-        parts, decode = _pair(rasters, kind) if rasters[1:] else _single(rasters[0], kind, format)
+        parts, decode = (
+            _pair(rasters, kind, format) if rasters[1:] else _single(rasters[0], kind, format)
+        )
         values = FieldValues(parts, decode)
         if 0 in values.shape:
             raise WarpError(
@@ -205,19 +207,25 @@ def _kitti_unless_told(raster: Raster) -> Decoder:
     return codes.decode_kitti
 
 
-def _part(raster: Raster, kind: StoredKind) -> Part:
-    """The layout of a file that holds both x and y."""
-    shape = raster.shape
-    if len(shape) == 2 or (raster.is_image and shape[-1] == 1 and shape[0] != 2):
-        raise WarpError(
-            f"{raster.name}: has one channel, and a field has x and y. If it is the x of a pair, "
-            "name the y with --map2."
-        )
+def _refuse_picture(raster: Raster) -> None:
     if raster.is_image and raster.dtype.itemsize == 1:
         raise WarpError(
             f"{raster.name}: is an 8-bit picture, not a field: colours that show a flow have lost "
             "its scale and precision. Pass the .flo, 16-bit PNG or array that it was drawn from."
         )
+
+
+def _part(raster: Raster, kind: StoredKind) -> Part:
+    """The layout of a file that holds both x and y."""
+    shape = raster.shape
+    if raster.meta.palette is not None:
+        _refuse_picture(raster)
+    if len(shape) == 2 or (raster.is_image and shape[-1] == 1 and shape[0] != 2):
+        raise WarpError(
+            f"{raster.name}: has one channel, and a field has x and y. If it is the x of a pair, "
+            "name the y with --map2."
+        )
+    _refuse_picture(raster)
     if raster.is_image and shape[-1] == 1:  # x and y as two pages
         return ArrayRaster(raster.source, raster.format, raster.read()[..., 0]), "chw"
     if raster.is_image:
@@ -230,7 +238,9 @@ def _part(raster: Raster, kind: StoredKind) -> Part:
         raise WarpError(f"{raster.name}: {error}") from None
 
 
-def _pair(rasters: list[Raster], kind: StoredKind) -> tuple[list[Part], Decoder]:
+def _pair(
+    rasters: list[Raster], kind: StoredKind, format: str | None
+) -> tuple[list[Part], Decoder]:
     first, second = rasters[:2]
     fixed = first.dtype == np.int16 and len(first.shape) == 3 and first.shape[2] == 2
     parts = [(first, "hwc") if fixed else _plane(first), _plane(second)]
@@ -242,6 +252,10 @@ def _pair(rasters: list[Raster], kind: StoredKind) -> tuple[list[Part], Decoder]
         )
     if kind == "stmap" or (kind != "map" and (fixed or first.format == "pnm")):
         raise _wrong_kind(first, "one of a pair of maps", "map")
+    if format is not None and not (fixed and format == "opencv-fixed"):
+        raise WarpError(f"{first.name}: is not in the format {format}. Drop --field-format.")
+    if first.format != "pnm":
+        _refuse_picture(first)
     if fixed and second.dtype not in (np.uint16, np.int16):
         raise WarpError(
             f"{second.name}: holds {second.dtype}, but the table of OpenCV's fixed-point pair is "

@@ -1,140 +1,66 @@
 """Reading TIFF. tifffile parses and decodes; the tiles are fetched here, by position."""
 
 import itertools
-import logging
 import math
 import re
 import threading
 from collections import OrderedDict
-from dataclasses import replace
-from typing import Any, Literal
 
 import numpy as np
-import tifffile
 
 from warpcli.arrays import Array, resolve_layout
-from warpcli.errors import Notice, WarpError
-from warpcli.files.exif import per_inch
+from warpcli.errors import Notice
+from warpcli.files import tiff_pages
 from warpcli.files.jpeg import frame_pixels
-from warpcli.files.raster import Meta, Raster, Region
+from warpcli.files.raster import Raster, Region
 from warpcli.files.raw import read_stored
-from warpcli.limits import (
-    MAX_ARCHIVE_ENTRIES,
-    MAX_CACHE_BYTES,
-    MAX_EXPANSION,
-    MAX_PIXELS_PER_BYTE,
-    check_pixels,
-)
+from warpcli.files.tiff_pages import Page, chunk_bytes, chunk_size, is_plain
+from warpcli.limits import MAX_CACHE_BYTES
 from warpcli.threads import parallel_map
-
-_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _PALETTE, _SEPARATED, _YCBCR = 0, 1, 2, 3, 5, 6
-_COLOURS = {_RGB: 3, _YCBCR: 3, _SEPARATED: 4}
-_JPEG = (6, 7, 33007, 34892)
-_LOSSLESS = {1: "none", 5: "lzw", 8: "deflate", 32946: "deflate", 32773: "packbits", 50000: "zstd"}
-_EXPANSION = {"none": 1, "packbits": 64, "deflate": MAX_EXPANSION, "lzw": 4096, "zstd": 2**16}
-_ALPHA: dict[int, Literal["associated", "straight"]] = {1: "associated", 2: "straight"}
-
-_complaints = threading.local()
-
-
-class _Complaints(logging.Filter):
-    """Keeps what tifffile logs while this thread opens a file, in place of printing it."""
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        heard = getattr(_complaints, "heard", None)
-        if heard is not None:
-            heard.append(record.getMessage())
-        return heard is None
-
-
-logging.getLogger("tifffile").addFilter(_Complaints())
 
 
 class Reader(Raster):
     def _open(self) -> None:
-        _complaints.heard = []
-        try:
-            self.pages = self._choose_pages()
+        with tiff_pages.listening():
+            self.pages = self._choose_pages(tiff_pages.read_pages(self.source))
             self._describe(self.pages[0])
             for page in self.pages:
-                self._check_page(page)
-        finally:
-            del _complaints.heard
+                tiff_pages.check_page(self.source, page, self.max_pixels)
         self._cache: OrderedDict[tuple[int, int], Array] = OrderedDict()
         self._lock = threading.Lock()
         self._loading = [threading.Lock() for _ in range(64)]
 
-    def _choose_pages(self) -> list[Any]:
+    def _choose_pages(self, listed: list[Page]) -> list[Page]:
         """The page that `FILE:N` names, or all that are like the first."""
-        # These dialects make tifffile read every page at once, or work out pages that are absent.
-        plain = dict.fromkeys(("is_lsm", "is_ndpi", "is_scanimage"), False)
-        file = tifffile.TiffFile(self.source.stream(), **plain)
-        pages: list[Any] = []
-        seen: set[int] = set()
-        for page in file.pages:
-            if page.offset in seen:
-                raise ValueError("its pages form a loop")
-            if len(seen) == MAX_ARCHIVE_ENTRIES:
-                raise WarpError(f"{self.name}: has over {MAX_ARCHIVE_ENTRIES:,} pages. Split it.")
-            seen.add(page.offset)
-            pages.append(page)
-        if not pages or any("page offset" in text for text in _complaints.heard):
-            raise ValueError("it is truncated, or a page is missing")
         if self.source.member is not None:
-            return [pages[int(self._choose_member(list(map(str, range(len(pages)))), "page"))]]
-        pages = [page for page in pages if not (page.is_reduced or page.is_mask)] or pages[:1]
-        alike = [page for page in pages if _form(page) == _form(pages[0])]
+            return [listed[int(self._choose_member(list(map(str, range(len(listed)))), "page"))]]
+        pages = [page for page in listed if not (page.is_reduced or page.is_mask)] or listed[:1]
+        alike = [page for page in pages if tiff_pages.form(page) == tiff_pages.form(pages[0])]
         if len(alike) < len(pages):
             text = (
                 "{count} TIFF page(s) differ from the first in size or type, and are left out. "
                 "Name a page as FILE:N, from 0."
             )
             self.notices += (Notice("pages-left-out", text, len(pages) - len(alike)),)
+        if unlisted := tiff_pages.unlisted_pages(listed):
+            text = "{count} image(s) of an ImageJ stack have no page, and are left out. Split it."
+            self.notices += (Notice("pages-left-out", text, unlisted),)
         return alike
 
-    def _describe(self, page: Any) -> None:
-        planes, depth, height, width, samples = map(int, page.shaped)
-        bits, photometric, channels = page.bitspersample, page.photometric, planes * samples
-        if page.dtype is None or page.dtype.kind not in "biuf" or not isinstance(bits, int):
-            raise self._unsupported("samples that are not plain real numbers")
-        if depth != 1:
-            raise self._unsupported("a volume in one page")
-        decodes_to_rgb = photometric == _YCBCR and page.compression in _JPEG and planes == 1
-        if photometric not in (0, 1, _RGB, _PALETTE, _SEPARATED) and not decodes_to_rgb:
-            raise self._unsupported(f"the colour space {getattr(photometric, 'name', photometric)}")
-        dtype = np.dtype(np.uint8 if page.dtype.kind == "b" else page.dtype)
-        extra = page.extrasamples[-1:] if channels > _COLOURS.get(photometric, 1) else ()
-        if not page.extrasamples and photometric == _RGB and channels == 4:
-            extra = (2,)  # as OpenCV writes RGBA
-        icc = page.tags.valueof(34675)
-        meta = Meta(
-            icc=icc if isinstance(icc, bytes) else None,
-            resolution=_resolution(page),
-            alpha=_ALPHA.get(extra[0]) if extra else None,
-            cmyk=photometric == _SEPARATED and channels >= 4,
-            bits=bits if bits in (1, 2, 4) else None,
-            min_is_white=photometric == _WHITE_IS_ZERO and dtype.kind == "u",
-            tiff_compression=_LOSSLESS.get(page.compression),
-        )
-        if dtype.kind == "u" and bits < 8 * dtype.itemsize and not meta.bits:
-            meta = replace(meta, maxval=2**bits - 1)
-        if photometric == _PALETTE:
-            if channels != 1 or dtype.kind != "u" or bits > 16:
-                raise self._unsupported("a palette with further channels")
-            meta = replace(meta, palette=_palette(page.colormap), maxval=None)
-        self.stored_shape = (len(self.pages), height, width, channels)
+    def _describe(self, page: Page) -> None:
+        planes, _, height, width, samples = map(int, page.shaped)
+        self.stored_shape = (len(self.pages), height, width, planes * samples)
         orientation = page.tags.valueof(274, 1)
         self._describe_image(
-            (height, width, channels),
-            dtype,
-            meta,
-            orientation=orientation if isinstance(orientation, int) else 1,
+            self.stored_shape[1:],
+            *tiff_pages.type_and_meta(self.name, page),
+            orientation=int(orientation) if isinstance(orientation, int) else 1,
             pages=len(self.pages),
         )
         self.streamable = self.orientation == 1
-        if not _is_plain(page):
-            self.chunk = _chunk_size(page)
-        if channels == 1 and len(self.pages) > 1 and self.orientation == 1:
+        if not is_plain(page):
+            self.chunk = chunk_size(page)
+        if planes * samples == 1 and len(self.pages) > 1 and self.orientation == 1:
             self._restore_tensor(page.shaped_description or "")
 
     def _restore_tensor(self, description: str) -> None:
@@ -145,29 +71,6 @@ class Reader(Raster):
             return
         if len(shape) == 4 or (len(shape) == 3 and shape[2] <= 4 < shape[0]):
             self.shape, self.layout, self.streamable = shape, resolve_layout(shape), False
-
-    def _unsupported(self, what: str) -> WarpError:
-        return WarpError(f"{self.name}: holds {what}. Export it as a grey, RGB or CMYK TIFF.")
-
-    def _check_page(self, page: Any) -> None:
-        """Hold a page's promises against the file, before anything is decoded."""
-        planes, _, height, width, samples = map(int, page.shaped)
-        rows, columns = _chunk_size(page)
-        count = planes * -(-height // rows) * -(-width // columns)
-        if min(len(page.dataoffsets), len(page.databytecounts)) < count:
-            raise ValueError(f"it lists fewer than the {count:,} tiles or strips of its size")
-        if min(*page.dataoffsets, *page.databytecounts) < 0:
-            raise ValueError("a tile or strip has a negative place or size")
-        self.source.require(max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))))
-        needed = planes * height * width * samples * page.bitspersample // 8
-        sparse = count > 1 and 0 in page.databytecounts
-        if page.compression in _LOSSLESS and not sparse:
-            self.source.require(needed // _EXPANSION[_LOSSLESS[page.compression]])
-        self.source.require(height * width // MAX_PIXELS_PER_BYTE)
-        if not _is_plain(page):
-            nbytes = rows * columns * samples * self.dtype.itemsize
-            check_pixels(self.name, rows * columns, nbytes, self.max_pixels)
-            page.decode  # noqa: B018 (built here, since building it is not thread-safe)
 
     def _decode(self, threads: int) -> Array:
         values = self._assemble(tuple(slice(0, n) for n in self.stored_shape), threads, keep=False)
@@ -184,12 +87,12 @@ class Reader(Raster):
         """An NHWC region. `keep` holds decoded chunks for the next one."""
         pages, y, x, channels = region
         shape = (*(part.stop - part.start for part in region[:3]), self.stored_shape[3])
-        if shape[0] == 1 and _is_plain(self.pages[pages.start]):
+        if shape[0] == 1 and is_plain(self.pages[pages.start]):
             values = self._cut(pages.start, y, x)[None]
         else:
             values = np.empty(shape, self.dtype)
             for number, image in enumerate(values, pages.start):
-                if _is_plain(self.pages[number]):
+                if is_plain(self.pages[number]):
                     image[...] = self._cut(number, y, x)
                 else:
                     self._fill(image, number, y, x, threads, keep)
@@ -211,7 +114,7 @@ class Reader(Raster):
         self, image: Array, number: int, y: slice, x: slice, threads: int, keep: bool
     ) -> None:
         planes, _, height, width, samples = self.pages[number].shaped
-        rows, columns = _chunk_size(self.pages[number])
+        rows, columns = chunk_size(self.pages[number])
         down, across = -(-height // rows), -(-width // columns)
 
         def place(at: tuple[int, int, int]) -> None:
@@ -236,11 +139,11 @@ class Reader(Raster):
         offset, count = page.dataoffsets[index], page.databytecounts[index]
         if not (offset and count):  # a sparse file leaves out its empty tiles
             empty = np.asarray(page.nodata).astype(self.dtype)
-            return np.broadcast_to(empty, (*_chunk_size(page), page.shaped[4]))
+            return np.broadcast_to(empty, (*chunk_size(page), page.shaped[4]))
         data = self.source.read(offset, count)
         if (
-            page.compression in _JPEG
-            and frame_pixels(data) > 4 * math.prod(_chunk_size(page)) + 2**20
+            page.compression in tiff_pages.JPEG_COMPRESSIONS
+            and frame_pixels(data) > 4 * math.prod(chunk_size(page)) + 2**20
         ):
             raise ValueError("a JPEG tile or strip is far larger than its place")
         chunk = page.decode(data, index, jpegtables=page.jpegtables, jpegheader=page.jpegheader)[0]
@@ -255,10 +158,9 @@ class Reader(Raster):
                     return self._cache[key]
             chunk = self._chunk(number, index)
             page = self.pages[number]
-            nbytes = math.prod(_chunk_size(page)) * page.shaped[4] * self.dtype.itemsize
             with self._lock:
                 self._cache[key] = chunk
-                while len(self._cache) > max(MAX_CACHE_BYTES // nbytes, page.shaped[0]):
+                while len(self._cache) > max(MAX_CACHE_BYTES // chunk_bytes(page), page.shaped[0]):
                     self._cache.popitem(last=False)
         return chunk
 
@@ -272,39 +174,8 @@ class Reader(Raster):
             np.subtract(meta.maxval or np.iinfo(self.dtype).max, grey, out=grey)
 
 
-def _form(page: Any) -> tuple[object, ...]:
-    colours = page.colormap.tobytes() if page.photometric == _PALETTE else None
-    return page.shaped, page.dtype, page.bitspersample, page.photometric, colours
-
-
-def _is_plain(page: Any) -> bool:
-    """Whether the page lies in the file as one array, from which any region can be cut."""
-    whole_bytes = page.bitspersample == 8 * page.dtype.itemsize
-    return bool(page.compression == 1 and whole_bytes and page.is_final and not page.is_tiled)
-
-
-def _chunk_size(page: Any) -> tuple[int, int]:
-    if page.is_tiled:
-        return int(page.tilelength), int(page.tilewidth)
-    return int(min(page.rowsperstrip or page.imagelength, page.imagelength)), int(page.imagewidth)
-
-
 def _overlap(wanted: slice, index: int, size: int) -> tuple[slice, slice]:
     """Where chunk `index` meets a range: within the range, and within the chunk."""
     origin = index * size
     start, stop = max(wanted.start, origin), min(wanted.stop, origin + size)
     return slice(start - wanted.start, stop - wanted.start), slice(start - origin, stop - origin)
-
-
-def _resolution(page: Any) -> tuple[float, float] | None:
-    try:
-        (x, per_x), (y, per_y) = page.tags.valueof(282), page.tags.valueof(283)
-        return per_inch(x / per_x, y / per_y, page.tags.valueof(296, 2))
-    except (TypeError, ValueError, ZeroDivisionError):
-        return None
-
-
-def _palette(colormap: Array) -> Array:
-    """TIFF's colours have 16 bits, though some old writers put 8-bit ones there."""
-    colours = colormap.reshape(3, -1).T.astype(np.uint16)
-    return (colours if colours.max() < 256 else colours >> 8).astype(np.uint8)
