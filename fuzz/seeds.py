@@ -87,6 +87,7 @@ def _tiffs():
     planes = {"photometric": "rgb", "planarconfig": "separate"}
     yield "planar.tif", tiff(RGB.transpose(2, 0, 1), compression="lzw", **planes)
     yield "jpeg.tif", tiff(RGB, compression="jpeg")
+    yield "ycbcr.tif", tiff(RGB[:6, :8], photometric="ycbcr", subsampling=(1, 1))
     yield "bilevel.tif", tiff(RGB[..., 0] > 99, compression="packbits")
     yield "pages.tif", tiff(RGB[:2, :9, 0].reshape(2, 3, 3), photometric="minisblack")
     yield "turned.tif", tiff(RGB[:6, :7], extratags=[(274, "H", 1, 6)])

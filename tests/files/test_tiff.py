@@ -109,3 +109,9 @@ def test_the_absent_tiles_of_a_sparse_file_are_zero():
     tiles = iter([np.ones((16, 16), np.uint8), None])
     data = saved(tifffile.imwrite, tiles, shape=(16, 32), dtype="u1", tile=(16, 16), compression=8)
     assert opened(data).read().sum(axis=0).tolist() == [16] * 16 + [0] * 16
+
+
+def test_raw_ycbcr_is_read_as_rgb():
+    stored = np.full((4, 6, 3), (76, 85, 255), np.uint8)
+    raster = opened(saved(tifffile.imwrite, stored, photometric="ycbcr", subsampling=(1, 1)))
+    assert raster.read().shape == (4, 6, 3) and (raster.read() == (254, 0, 0)).all()

@@ -54,10 +54,10 @@ def _dtype(name: str, descr: bytes | None) -> DType:
     if descr in (b"<V2", b"|V2"):  # all that np.save records of bfloat16
         import ml_dtypes
 
-        return np.dtype(ml_dtypes.bfloat16)
+        bfloat16: DType = np.dtype(ml_dtypes.bfloat16)
+        return bfloat16
     if descr and re.fullmatch(rb"[<>|=]?(b1|[iu][1248]|f[248]|[US][1-9]\d{0,6})", descr):
-        stored: DType = np.dtype(descr.decode())
-        return stored
+        return np.dtype(descr.decode())
     if descr is None:
         held = "records"
     elif b"O" in descr:

@@ -57,7 +57,7 @@ class Reader(Raster):
             orientation=int(orientation) if isinstance(orientation, int) else 1,
             pages=len(self.pages),
         )
-        self.streamable = self.orientation == 1
+        self.streamable = self.orientation == 1 and not tiff_pages.needs_libtiff(page)
         if not is_plain(page):
             self.chunk = chunk_size(page)
         if planes * samples == 1 and len(self.pages) > 1 and self.orientation == 1:
@@ -73,15 +73,18 @@ class Reader(Raster):
             self.shape, self.layout, self.streamable = shape, resolve_layout(shape), False
 
     def _decode(self, threads: int) -> Array:
+        if tiff_pages.needs_libtiff(self.pages[0]):
+            data = self.source.read()
+            return np.stack([tiff_pages.decode_with_libtiff(data, page) for page in self.pages])
         values = self._assemble(tuple(slice(0, n) for n in self.stored_shape), threads, keep=False)
-        return values if len(self.pages) > 1 else values.reshape(values.shape[1:])
+        return values if len(self.pages) > 1 else np.squeeze(values, 0)
 
     def _read_region(self, region: Region) -> Array:
         if self.layout == "nhwc":
             return self._assemble(region, 1, keep=True)
         channels = region[2] if self.layout == "hwc" else slice(0, 1)
         values = self._assemble((slice(0, 1), *region[:2], channels), 1, keep=True)[0]
-        return values if self.layout == "hwc" else values[..., 0]
+        return np.asarray(values if self.layout == "hwc" else values[..., 0])
 
     def _assemble(self, region: Region, threads: int, *, keep: bool) -> Array:
         """An NHWC region. `keep` holds decoded chunks for the next one."""

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
+import imagecodecs
 import numpy as np
 import tifffile
 
@@ -15,6 +16,7 @@ from warpcli.arrays import Array, DType
 from warpcli.errors import WarpError
 from warpcli.files.exif import per_inch
 from warpcli.files.raster import Meta
+from warpcli.files.silence import silenced
 from warpcli.files.source import Source
 from warpcli.limits import MAX_ARCHIVE_ENTRIES, MAX_EXPANSION, MAX_PIXELS_PER_BYTE, check_pixels
 
@@ -80,6 +82,20 @@ def form(page: Page) -> tuple[object, ...]:
     return page.shaped, page.dtype, page.bitspersample, page.photometric, colours
 
 
+def needs_libtiff(page: Page) -> bool:
+    """Colour that tifffile cannot decode: raw YCbCr, which FFmpeg writes, and JPEG in planes."""
+    if (page.samplesperpixel, page.bitspersample, page.tags.valueof(274, 1)) != (3, 8, 1):
+        return False
+    if page.compression in JPEG_COMPRESSIONS:
+        return page.photometric in (_RGB, _YCBCR) and page.shaped[0] == 3
+    return bool(page.photometric == _YCBCR)
+
+
+def decode_with_libtiff(data: bytes, page: Page) -> Array:
+    with silenced():
+        return np.asarray(imagecodecs.tiff_decode(data, page.index, asrgb=True)[..., :3])
+
+
 def type_and_meta(name: str, page: Page) -> tuple[DType, Meta]:
     def unsupported(what: str) -> WarpError:
         return WarpError(f"{name}: holds {what}. Export it as a grey, RGB or CMYK TIFF.")
@@ -90,7 +106,8 @@ def type_and_meta(name: str, page: Page) -> tuple[DType, Meta]:
         raise unsupported("samples that are not plain real numbers")
     if depth != 1:
         raise unsupported("a volume in one page")
-    if photometric == _YCBCR and page.compression in JPEG_COMPRESSIONS and planes == 1:
+    jpeg = page.compression in JPEG_COMPRESSIONS and planes == 1
+    if (photometric == _YCBCR and jpeg) or needs_libtiff(page):
         photometric = _RGB  # as the codec gives it
     if photometric not in _COLOURS:
         raise unsupported(f"the colour space {getattr(photometric, 'name', photometric)}")
@@ -141,7 +158,8 @@ def check_page(source: Source, page: Page, max_pixels: int) -> None:
     source.require(max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))))
     sparse = count > 1 and 0 in page.databytecounts
     if page.compression in _LOSSLESS and not sparse:
-        needed = planes * height * width * samples * page.bitspersample // 8
+        stored = 1 if page.photometric == _YCBCR else planes * samples  # chroma may be subsampled
+        needed = height * width * stored * page.bitspersample // 8
         source.require(needed // _EXPANSION[_LOSSLESS[page.compression]])
     source.require(height * width // MAX_PIXELS_PER_BYTE)
     if not is_plain(page):
