@@ -76,11 +76,14 @@ def test_a_cluster_gives_the_local_bytes_whatever_dies(run, dask):
     killer.join()
 
 
-def test_an_unreachable_scheduler(run, monkeypatch):
+@pytest.mark.parametrize("accepts", [False, True])
+def test_an_unreachable_scheduler(run, monkeypatch, accepts):
     make_frames(1)
     monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.3)
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
+        if accepts:
+            unheard.listen()
         address = f"tcp://127.0.0.1:{unheard.getsockname()[1]}"
         (line,) = run(*BATCH, "--scheduler", address, code=2).stderr.splitlines()
     assert f"--scheduler {address}: no Dask scheduler answers" in line

@@ -115,7 +115,7 @@ def test_a_worker_process_that_dies_is_a_message(run, monkeypatch):
     assert not any(map(is_temporary, names_in("out")))
 
 
-@pytest.mark.parametrize("flags", [("--flow", "gone.flo"), ("-e", "npu", "--mode", "bicubic")])
+@pytest.mark.parametrize("flags", [("--flow", "in/0.png"), ("-e", "npu", "--mode", "bicubic")])
 def test_what_would_fail_every_file_is_said_once(run, flags):
     make_frames(5)
     assert len(run(*BATCH, *flags, code=2).stderr.splitlines()) == 1

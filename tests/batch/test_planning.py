@@ -25,6 +25,7 @@ def planned(run):
     """One key of each file of a dry run, which reads no input and writes nothing."""
 
     def plan(arguments, key="output", **extra):
+        Path("f.flo").touch()
         before = files_under(".")
         result = run("warp", *arguments.split(), "--dry-run", "--json", **extra)
         assert files_under(".") == before
@@ -148,6 +149,10 @@ def test_a_batch_of_fields_is_stacked_in_natural_order(run):
         ("in --flow fl/a.flo -o out --mask-out m.png", "a mask of its own"),
         ("in --flow fl/a.flo -o in --overwrite", "also an input"),
         ("in --flow fl/a.flo -o two", "two/a.png: already exists"),
+        ("in --flow fl/a.flo -o in/a.png/out", "in/a.png/out: cannot be written"),
+        ("in --flow gone.flo -o out --dry-run", "gone.flo: no such file"),
+        ("in gone.png --flow fl/a.flo -o out --dry-run", "gone.png: no such file"),
+        ("in --flow fl/a.flo -o out --scheduler=", "is empty"),
         ("in/*.jpg --flow fl/a.flo -o out", "matches no file"),
         ("fl --flow fl/a.flo -o out", "holds no file"),
         ("in --flow fl/a.flo -o out --shard 2/2", "from 0"),
@@ -179,6 +184,8 @@ def test_tensors_beside_their_grid_are_no_spilled_glob(planned):
 )
 def test_lists_as_people_save_them(planned, data):
     Path("list.txt").write_bytes(data)
+    for name in ("a b.png", "é*.png"):
+        Path(name).touch()
     expected = {"a b.png": "o/a b.png", "é*.png": "o/é*.png"}
     assert planned("--inputs-from list.txt --flow f.flo -o o") == expected
     assert planned("--inputs-from - --flow f.flo -o o", input=data) == expected

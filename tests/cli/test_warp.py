@@ -196,6 +196,8 @@ def test_json_keys(run, picture):
         ("in.png --flow zero.npy -o o.png --mask-out m.flo", "m.flo"),
         ("in.png --flow zero.npy -o o.png --mask-out o.png", "its mask"),
         ("in.png --flow zero.npy -o o.png --json-out o.png", "would write it"),
+        ("in.png --flow zero.npy -o o.png --json-out zero.npy --overwrite", "also an input"),
+        ("*n.png --flow zero.npy -o o --json-out in.png --overwrite", "also an input"),
         ("in.png --flow zero.npy -o o.png --max-pixels 9", "--max-pixels 35"),
         ("in.png --flow zero.npy -o cut.png", "--overwrite"),
         ("in.png --flow zero.npy -o in.png --overwrite", "also an input"),

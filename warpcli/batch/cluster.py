@@ -2,11 +2,11 @@
 
 import logging
 import os
+import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
@@ -21,6 +21,7 @@ from warpcli.errors import WarpError, import_extra
 CONNECT_SECONDS = 4
 _MOST_FILES_A_CALL = 16
 _CALLS_A_THREAD = 4
+_one_warper = threading.Lock()
 
 
 @contextmanager
@@ -37,13 +38,13 @@ def run_on_cluster(
     distributed = import_extra("distributed", "dask", "--scheduler")
     # Outputs were checked in the plan, and a worker may die between writing one and saying so.
     shared = tuple(with_sources(field, _absolute(field.sources)) for field in recipe.shared)
-    warper = Warper(replace(recipe, shared=shared, overwrite=True))
+    recipe = recipe._replace(shared=shared, overwrite=True)
     with _silenced():
         client = _connect(distributed, address)
         try:
             if not client.nthreads():
                 note(f"The scheduler at {address} has no workers yet. Waiting for one.")
-            yield _collect(distributed, client, address, warper, tasks, fail_fast)
+            yield _collect(distributed, client, address, recipe, tasks, fail_fast)
         finally:
             with suppress(Exception):
                 client.close(timeout=0.5)
@@ -62,14 +63,24 @@ def _silenced() -> Iterator[None]:
 
 
 def _connect(distributed: Any, address: str) -> Any:
-    try:
-        return distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except Exception as error:  # OSError, ValueError, TypeError or AssertionError, by the address
-        cause = "no Dask scheduler answers" if isinstance(error, OSError) else "is no address"
-        raise WarpError(
-            f"--scheduler {address}: {cause}. Give the one that `dask scheduler` prints, such as "
-            "tcp://HOST:8786."
-        ) from None
+    """On a thread, since Dask waits for ever on a port that accepts and then says nothing."""
+    answer: SimpleQueue[Any] = SimpleQueue()
+
+    def connect() -> None:
+        try:
+            distributed.comm.get_address_host_port(address)  # Client would fail noisily
+            answer.put(distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False))
+        except Exception as error:  # OSError, ValueError, TypeError or AssertionError
+            answer.put(error)
+
+    threading.Thread(target=connect, daemon=True).start()
+    with suppress(Empty):
+        if not isinstance(client := answer.get(timeout=2 * CONNECT_SECONDS), Exception):
+            return client
+    raise WarpError(
+        f"--scheduler {address}: no Dask scheduler answers. Give the address that "
+        "`dask scheduler` prints, such as tcp://HOST:8786."
+    )
 
 
 def _absolute(paths: Sequence[str]) -> tuple[str, ...]:
@@ -84,14 +95,19 @@ def _for_worker(task: Task) -> Task:
     )
 
 
-def _start(warper: Warper) -> Warper:
-    """As a result, the warper is copied to each worker once, and made again if they all die."""
-    return warper
+@lru_cache(maxsize=4)
+def _warper_of(recipe: Recipe, run: str) -> Warper:
+    """A worker keeps the field between a run's calls. The next run may find another in its file."""
+    return Warper(recipe)
 
 
-def _warp_files(warper: Warper, version: str, tasks: list[Task], fail_fast: bool) -> list[Outcome]:
+def _warp_files(
+    version: str, recipe: Recipe, run: str, tasks: list[Task], fail_fast: bool
+) -> list[Outcome]:
     if version != __version__:
         raise WarpError(f"a worker has warpcli {__version__}, not {version}")
+    with _one_warper:
+        warper = _warper_of(recipe, run)
     return work_through(warper, tasks, fail_fast)
 
 
@@ -99,7 +115,7 @@ def _collect(
     distributed: Any,
     client: Any,
     address: str,
-    warper: Warper,
+    recipe: Recipe,
     tasks: Sequence[Task],
     fail_fast: bool,
 ) -> Finished:
@@ -107,7 +123,6 @@ def _collect(
     running: dict[Any, range] = {}
     start, threads = 0, 1
     try:
-        held = client.submit(_start, warper, pure=False)
         while running or start < len(tasks):
             if done.empty():  # workers come and go
                 threads = max(sum(client.nthreads().values()), 1)
@@ -115,8 +130,8 @@ def _collect(
                 size = min(len(tasks) // (threads * 16) + 1, _MOST_FILES_A_CALL)
                 part = range(start, start := min(start + size, len(tasks)))
                 files = [_for_worker(tasks[index]) for index in part]
-                call = partial(_warp_files, version=__version__, tasks=files, fail_fast=fail_fast)
-                future = client.submit(call, held, pure=False)
+                call = partial(_warp_files, __version__, recipe, client.id, files, fail_fast)
+                future = client.submit(call, pure=False)
                 running[future] = part
                 future.add_done_callback(done.put)
             try:

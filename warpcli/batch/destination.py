@@ -1,9 +1,7 @@
 """What `-o` and `--mask-out` mean: a file, a folder or a template."""
 
 import os
-from dataclasses import dataclass
-from string import Formatter
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from warpcli.batch.listing import Found
 from warpcli.errors import WarpError, unknown_name
@@ -11,8 +9,7 @@ from warpcli.errors import WarpError, unknown_name
 TEMPLATE_KEYS = ("stem", "suffix", "name", "dir", "index")
 
 
-@dataclass(frozen=True)
-class Destination:
+class Destination(NamedTuple):
     text: str
     kind: Literal["file", "folder", "template"]
 
@@ -56,6 +53,8 @@ class Destination:
 
 
 def _template_keys(text: str) -> set[str]:
+    from string import Formatter
+
     try:
         keys = {key for _, key, _, _ in Formatter().parse(text) if key is not None}
         if unknown := sorted(keys.difference(TEMPLATE_KEYS)):

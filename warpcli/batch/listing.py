@@ -1,7 +1,6 @@
 """From files, folders and globs to a list of files, in an order that every machine agrees on."""
 
 import codecs
-import glob
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -12,7 +11,6 @@ from warpcli.errors import WarpError
 from warpcli.files.atomic import is_temporary
 from warpcli.files.formats import suffix_of
 from warpcli.files.source import open_source, split_member
-from warpcli.files.text import decode_text
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
 _DIGITS = re.compile(r"(\d{1,100})", re.ASCII)
@@ -40,6 +38,12 @@ def natural_key(text: str) -> str:
     """Sorts `frame_2` before `frame_10`, and a folder's files together."""
     padded = _DIGITS.sub(lambda digits: digits[0].zfill(20), text.casefold())
     return padded.replace(os.sep, "\1") + "\0" + text
+
+
+def check_exists(source: str) -> None:
+    """Without reading it, since it may be a pipe."""
+    if source != "-" and not os.path.exists(split_member(source)[0]):
+        raise WarpError(f"{source}: no such file. Check the path.")
 
 
 def is_pattern(text: str) -> bool:
@@ -102,6 +106,8 @@ def _in_folder(
 def _matching(
     pattern: str, suffixes: Collection[str], recursive: bool, listing: Listing
 ) -> Iterator[Found]:
+    import glob
+
     parts = pattern.split(os.sep)
     fixed = next(
         (
@@ -130,6 +136,8 @@ def _matching(
 
 def listed_files(source: str) -> list[Found]:
     """The files that a list names, one a line or with NULs between. Its names are never globs."""
+    from warpcli.files.text import decode_text
+
     with open_source(source) as opened:
         data = opened.read()
     if b"\0" in data[:2] or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

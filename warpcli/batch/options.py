@@ -1,13 +1,11 @@
-"""The flags that commands share, as data."""
+"""The flags that commands share, as data. Named tuples import faster than dataclasses."""
 
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 FieldKind: TypeAlias = Literal["flow", "grid", "map", "stmap"]
 
 
-@dataclass(frozen=True)
-class FieldOptions:
+class FieldOptions(NamedTuple):
     """Which field to read, and how."""
 
     kind: FieldKind
@@ -24,8 +22,7 @@ class FieldOptions:
         return (self.source, self.map2) if self.map2 else (self.source,)
 
 
-@dataclass(frozen=True)
-class SamplingOptions:
+class SamplingOptions(NamedTuple):
     mode: str = "bilinear"
     padding: str = "zeros"
     align_corners: bool | None = None
@@ -35,8 +32,7 @@ class SamplingOptions:
     keep_flow_size: bool = False
 
 
-@dataclass(frozen=True)
-class InputOptions:
+class InputOptions(NamedTuple):
     """How to read an input. With a shape, it has no header."""
 
     shape: tuple[int, ...] | None = None
@@ -45,8 +41,7 @@ class InputOptions:
     ignore_exif: bool = False
 
 
-@dataclass(frozen=True)
-class PictureOptions:
+class PictureOptions(NamedTuple):
     fill: str = "0"
     """A value, a list of values or a colour."""
     alpha_mode: str | None = None
@@ -54,8 +49,7 @@ class PictureOptions:
     labels: bool = False
 
 
-@dataclass(frozen=True)
-class OutputOptions:
+class OutputOptions(NamedTuple):
     dtype: str | None = None
     rescale: bool = False
     format: str | None = None
@@ -63,8 +57,7 @@ class OutputOptions:
     compression: str | None = None
 
 
-@dataclass(frozen=True)
-class BatchOptions:
+class BatchOptions(NamedTuple):
     pair: str = "stem"
     pair_offset: int = 0
     recursive: bool = False

@@ -2,10 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
-from warpcli.batch.listing import Found, Listing, find_files, natural_key, some_of
+from warpcli.batch.listing import Found, Listing, check_exists, find_files, natural_key, some_of
 from warpcli.batch.options import BatchOptions, FieldOptions
 from warpcli.errors import Notice, WarpError
 from warpcli.files.field_table import FIELD_SUFFIXES
@@ -28,7 +27,7 @@ class Pairing(NamedTuple):
 
 
 def with_sources(options: FieldOptions, sources: Sequence[str]) -> FieldOptions:
-    return replace(options, source=sources[0], map2=sources[1] if sources[1:] else None)
+    return options._replace(source=sources[0], map2=sources[1] if sources[1:] else None)
 
 
 def list_fields(options: FieldOptions, *, recursive: bool) -> list[Listing]:
@@ -47,6 +46,8 @@ def pair_fields(inputs: Sequence[Found], options: FieldOptions, batch: BatchOpti
     if batch.pair_offset and (not many or batch.pair == "batch"):
         raise WarpError("--pair-offset needs a folder or a quoted glob of fields, one an input.")
     if not many:
+        for source in options.sources:
+            check_exists(source)
         _refuse_spilled_glob(inputs, options)
     inputs, fields = _keep_apart(inputs, listings, options)
     if not many or batch.pair == "batch":

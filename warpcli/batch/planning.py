@@ -12,7 +12,7 @@ from warpcli.batch.listing import Found, Listing, find_files, listed_files, natu
 from warpcli.batch.options import BatchOptions, FieldOptions, InputOptions
 from warpcli.batch.pairing import Pair, pair_fields
 from warpcli.errors import Notice, WarpError
-from warpcli.files.atomic import check_output, clear_leftovers
+from warpcli.files.atomic import check_folder, check_output, clear_leftovers
 from warpcli.files.formats import output_format, suffix_of
 from warpcli.files.source import split_member
 from warpcli.files.table import INPUT_SUFFIXES
@@ -94,10 +94,15 @@ def plan_run(
     others = [text for options in pairing.shared for text in options.sources]
     others += [batch.inputs_from] if batch.inputs_from else []
     read = _inputs_by_identity([*(file.source for file in inputs), *others], tasks)
+    if report and (source := read(str(report))):
+        check_output(report, overwrite=True, inputs=[Path(source)])
     if batch.shard:
         index, count = batch.shard
         tasks = sorted(tasks, key=lambda task: natural_key(task.input))[index::count]
     tasks = [_check_existing(task, read, overwrite, batch.skip_existing) for task in tasks]
+    for place in places:
+        if place.kind != "file" and not all(task.skipped for task in tasks):
+            check_folder(place.folder)
     passed_over = listing.passed_over + len(listing.files) - len(inputs)
     return Plan(tasks, pairing.shared, places[0], passed_over, pairing.notices)
 

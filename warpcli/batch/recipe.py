@@ -1,6 +1,6 @@
 """What holds for every file of a run."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,8 +22,7 @@ from warpcli.limits import MAX_PIXELS
 from warpcli.ops.warp import WarpSettings, prepare_warp
 
 
-@dataclass(frozen=True)
-class Recipe:
+class Recipe(NamedTuple):
     field: FieldOptions
     shared: tuple[FieldOptions, ...]
     """The field that serves every input, if there is one: one file, or several to stack."""

@@ -4,14 +4,16 @@ import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
+from importlib import import_module
 from typing import NamedTuple
 
+from warpcli.batch.listing import check_exists
 from warpcli.batch.options import BatchOptions
 from warpcli.batch.pipeline import Finished, run_locally
 from warpcli.batch.planning import Plan
 from warpcli.batch.recipe import Recipe
 from warpcli.batch.warper import Outcome, TileProgress, Warper
-from warpcli.errors import Notice, merge_notices
+from warpcli.errors import Notice, WarpError, merge_notices
 from warpcli.native.dispatch import slow_path_notices
 
 _FILES_A_PROCESS = 32
@@ -43,6 +45,12 @@ def run_plan(
     """A file's failure is its outcome. A shared field that cannot be read ends the run."""
     outcomes = [_SKIPPED if task.skipped else _PENDING for task in plan.tasks]
     if batch.dry_run:
+        for index, task in enumerate(plan.tasks):
+            try:
+                check_exists(task.input)
+            except WarpError as error:
+                outcomes[index] = Outcome("failed", error=str(error))
+                listener.finished(outcomes[index])
         return Results(outcomes, plan.notices)
     plan.clear_leftovers()
     places = [index for index, task in enumerate(plan.tasks) if not task.skipped]
@@ -69,6 +77,7 @@ def run_plan(
         with running as finished:
             if recipe.shared:  # read here, where its failure is said once
                 notices += warper.shared_field().notices
+            import_module("warpcli.engines.prepared")  # while the first input is being decoded
             for index, outcome in finished:
                 outcomes[places[index]] = alike.setdefault(outcome, outcome)
                 listener.finished(outcome)

@@ -3,8 +3,8 @@
 import io
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,8 +39,7 @@ def choose_format(path: str, otherwise: str) -> str:
         return otherwise
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(NamedTuple):
     path: str
     """`-` is stdout."""
     format: str
@@ -65,8 +64,7 @@ class Target:
         """One channel: bool in a tensor's file, and 0 or 255 in a picture."""
         format = choose_format(path, "png")
         is_picture = format != "raw" and FORMATS[format].dtypes
-        return replace(
-            self,
+        return self._replace(
             path=path,
             format=format,
             nhwc=(*self.nhwc[:3], 1),

@@ -106,7 +106,7 @@ def warp_video(
     if isinstance(parse_fill(recipe.picture.fill), Colour) and shape[3] > 2:
         fill = tuple(settings.fill["rgba".index(channel)] for channel in pixels.channels)
         settings = replace(settings, fill=fill)
-    one_each, warper = listings[0].many, Warper(replace(recipe, shared=fields))
+    one_each, warper = listings[0].many, Warper(recipe._replace(shared=fields))
     notices = slow_path_notices()
     if not one_each:  # refuse a bad field now, and not when the first frame comes
         notices += warper.shared_field().notices

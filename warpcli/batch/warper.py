@@ -57,9 +57,6 @@ class Warper:
         self._shared: Field | WarpError | None = None
         self._prepared: dict[object, tuple[TileWarp, tuple[Notice, ...]]] = {}
 
-    def __reduce__(self) -> tuple[type["Warper"], tuple[Recipe]]:
-        return Warper, (self.recipe,)
-
     def shared_field(self) -> Field:
         with self._lock:
             if self._shared is None:

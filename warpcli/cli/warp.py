@@ -1,11 +1,11 @@
 """`warpcli warp`."""
 
+import gc
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import click
@@ -112,13 +112,17 @@ def command(
     if out == "-" and sys.stdout.isatty() and not batch.dry_run:
         raise click.UsageError("-o - would write bytes to the terminal. Pipe or redirect it.")
 
-    from warpcli.batch.inputs import engine_for_input
-    from warpcli.batch.planning import plan_run
-    from warpcli.batch.recipe import Recipe
-    from warpcli.batch.targets import named_format
+    gc.disable()  # importing makes many objects, and no garbage to look for
+    try:
+        from warpcli.batch.inputs import engine_for_input
+        from warpcli.batch.planning import plan_run
+        from warpcli.batch.recipe import Recipe
+        from warpcli.batch.targets import named_format
+    finally:
+        gc.enable()
 
     if output.format:
-        output = replace(output, format=named_format(output.format))
+        output = output._replace(format=named_format(output.format))
     engine = engine_for_input(engine, reading)
     recipe = Recipe(
         field, (), engine, sampling, reading, picture, output, console.overwrite, max_pixels
@@ -146,7 +150,7 @@ def command(
             overwrite=console.overwrite,
             report=console.json_out,
         )
-        _warp_files(plan, replace(recipe, shared=plan.shared), batch, thread_count(jobs), console)
+        _warp_files(plan, recipe._replace(shared=plan.shared), batch, thread_count(jobs), console)
     if fail_on_hazard and console.met_hazard:
         sys.exit(1)
 

@@ -1,7 +1,6 @@
 """The options that `warp` alone takes. Each set arrives as one argument."""
 
 import re
-from dataclasses import fields
 from typing import Any
 
 import click
@@ -24,7 +23,7 @@ class Shard(click.ParamType):  # type: ignore[type-arg, unused-ignore]
 
 
 def _popped(kind: Any, arguments: dict[str, Any]) -> Any:
-    return kind(*(arguments.pop(field.name) for field in fields(kind)))
+    return kind(*(arguments.pop(name) for name in kind._fields))
 
 
 def _gather_output(arguments: dict[str, Any]) -> object:
@@ -32,6 +31,13 @@ def _gather_output(arguments: dict[str, Any]) -> object:
     if output.rescale and not output.dtype:
         raise click.UsageError("--rescale needs --dtype, whose range it maps to.")
     return output
+
+
+def _gather_batch(arguments: dict[str, Any]) -> object:
+    batch = _popped(BatchOptions, arguments)
+    if batch.scheduler == "":  # an unset variable, most likely
+        raise click.UsageError("--scheduler is empty. Give an address such as tcp://HOST:8786.")
+    return batch
 
 
 picture_options = gathered(
@@ -99,7 +105,7 @@ output_options = gathered(
 
 batch_options = gathered(
     "batch",
-    lambda arguments: _popped(BatchOptions, arguments),
+    _gather_batch,
     option(
         "Batch",
         "--pair",

@@ -47,6 +47,16 @@ def check_output(path: Path, *, overwrite: bool, inputs: Iterable[Path] = ()) ->
     raise WarpError(f"{path}: is also an input, which is never overwritten. Name another output.")
 
 
+def check_folder(folder: str) -> None:
+    """Refuse, before any work, a folder that can neither be written in nor be made."""
+    nearest = os.path.abspath(folder)
+    while not os.path.lexists(nearest):
+        nearest = os.path.dirname(nearest)
+    if not (os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK)):
+        code = errno.EACCES if os.path.isdir(nearest) else errno.ENOTDIR
+        raise write_error(folder, OSError(code, os.strerror(code)))
+
+
 def temporary_name(folder: Path) -> Path:
     return folder / f"{_HOST_PREFIX}{os.urandom(8).hex()}{TEMPORARY_SUFFIX}"
 
