@@ -1,15 +1,18 @@
 """Time and memory for very many small files, and for one image that is larger than memory."""
 
 import argparse
+import select
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import cv2
 import numpy as np
+import psutil
 import tifffile
 from footage import WARPCLI, compile_package, frame
 from timing import print_table, processor, verdict
@@ -24,17 +27,30 @@ TILE = 512
 # A child starts with its parent's peak as its own, so a small process stands between.
 MEASURE = """
 import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+code = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(code)
 """
 
 
-def measure(*arguments: object) -> tuple[float, float]:
-    """The seconds and the peak resident megabytes of a command."""
-    start = time.perf_counter()
-    peak = subprocess.check_output([sys.executable, "-c", MEASURE, WARPCLI, *map(str, arguments)])
-    unit = 1 if sys.platform == "darwin" else 1024
-    return time.perf_counter() - start, int(peak) * unit / 1e6
+def measure(*arguments: object, code: int = 0) -> tuple[float, float]:
+    """The seconds and the peak resident megabytes of a command.
+
+    That is the larger of its largest process's peak, and of all its processes' sum as sampled,
+    where a page that they share counts once.
+    """
+    command = [sys.executable, "-c", MEASURE, WARPCLI, *map(str, arguments)]
+    start, together = time.perf_counter(), 0
+    with psutil.Popen(command, stdout=subprocess.PIPE) as process:
+        while not select.select([process.stdout], [], [], 0.5)[0]:
+            with suppress(psutil.Error, AttributeError):
+                children = process.children(recursive=True)
+                together = max(together, sum(child.memory_full_info().pss for child in children))
+        seconds = time.perf_counter() - start
+        largest = int(process.stdout.read()) * (1 if sys.platform == "darwin" else 1024)
+        if process.wait() != code:
+            sys.exit(f"warpcli {arguments[0]} exited with {process.returncode}")
+    return seconds, max(largest, together) / 1e6
 
 
 def many_files(folder: Path, most: int) -> Iterator[Row]:

@@ -114,6 +114,7 @@ def command(
 
     gc.disable()  # importing makes many objects, and no garbage to look for
     try:
+        from warpcli.batch.allocator import keep_freed_memory
         from warpcli.batch.inputs import engine_for_input
         from warpcli.batch.planning import plan_run
         from warpcli.batch.recipe import Recipe
@@ -128,6 +129,7 @@ def command(
         field, (), engine, sampling, reading, picture, output, console.overwrite, max_pixels
     )
     recipe.check()
+    keep_freed_memory()
     if raw is not None:
         if mask_out or (output, reading, batch) != (
             OutputOptions(),
