@@ -5,17 +5,18 @@ over that box lie at its corners or on the pixel lines that cross it, so `refere
 """
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from warpcli.arrays import Array, Box, integer_range, is_float
-from warpcli.compare.places import bands, exact_positions
+from warpcli.compare.places import bands, exact_positions, sample_at
 from warpcli.compare.results import Bound
-from warpcli.compare.rounding import float_rounding, rounding_of
+from warpcli.compare.rounding import Rounding, float_rounding, reach_of, rounding_of
 from warpcli.engines.job import Job, TileWarp
 from warpcli.engines.prepared import Prepared
-from warpcli.engines.reference import reference_stages
 from warpcli.fields.field import Field
 from warpcli.threads import parallel_map
 
@@ -26,65 +27,75 @@ CUBIC_CURVATURE = 9
 """Between probes, bicubic departs from a plane by at most this x largest tap x reach^2."""
 
 
-class Bounds:
-    """Between the outputs of two fitted engines. For a dump, both are the engine it is held to."""
+class Span(NamedTuple):
+    """The boxes of P points along one axis."""
 
-    def __init__(self, source: Array, field: Field, expected: TileWarp, actual: TileWarp) -> None:
+    low: Array
+    high: Array
+    reach: Array
+
+
+class Bounds:
+    """The bounds of one input and field, between any two engines."""
+
+    def __init__(self, job: Job, source: Array, field: Field) -> None:
         """`source` is NHWC."""
-        self.field, self.job = field, expected.job
-        job = self.job
+        self.job, self.field = job, field
         narrow = np.can_cast(job.dtype, np.float32) and max(job.shape[1:3]) <= 2**16
         self.real = np.dtype(np.float32 if narrow else np.float64)
-        self.expected, self.actual = rounding_of(expected), rounding_of(actual)
         self.probing = float_rounding(job, self.real)
-        blank = expected.stages.outside.blank(job) if isinstance(expected, Prepared) else None
-        self.fill = blank or job.fill
         self.source = _finite(source.astype(self.real, copy=False))
-        self.largest = None
-        if source.dtype.kind not in "biu" or source.dtype.itemsize > 1:
-            self.largest = _largest_nearby(self.source, job)
+        is_bytes = job.dtype.kind in "biu" and job.dtype.itemsize == 1
+        self.largest = None if is_bytes else _largest_nearby(self.source, job)
 
-    def check(self, expected: Array, actual: Array, threads: int) -> Bound:
-        """Both are NHWC. A NaN or Inf that disagrees is left to the gates, which always fail it."""
+    def check(
+        self, warps: tuple[TileWarp, TileWarp], expected: Array, actual: Array, threads: int
+    ) -> Bound:
+        """The NHWC outputs of two fitted engines. A dump's engine is the one it is held to.
+
+        A NaN or Inf that disagrees is left to the gates, which always fail it.
+        """
+        job, roundings = self.job, [rounding_of(warp) for warp in warps]
+        if isinstance(warps[0], Prepared):
+            job = replace(job, fill=warps[0].stages.outside.blank(job) or job.fill)
 
         @np.errstate(all="ignore")
         def check_band(tile: Box) -> tuple[int, float]:
-            left, right = (side[tile.region].astype(self.real) for side in (expected, actual))
+            left, right = (
+                side[tile.region].reshape(-1, job.shape[3]) for side in (expected, actual)
+            )
+            differs = left != right
+            if not (count := np.count_nonzero(differs)):
+                return 0, 0.0
+            points: Array | slice = slice(None)
+            if 4 * count < len(left):
+                points = np.unique(np.flatnonzero(differs) // job.shape[3])
+            left, right = (side[points].astype(self.real, copy=False) for side in (left, right))
             error = np.abs(right - left)
             if not np.isfinite(error.max()):
                 error[~(np.isfinite(left) & np.isfinite(right))] = 0
-            if not error.any():
-                return 0, 0.0
-            ratio = np.divide(error, self.of(tile, left), out=error)
-            return int(np.count_nonzero(ratio > 1)), float(np.fmax.reduce(ratio, None, initial=0))
+            error /= self._bound(job, roundings, tile, points, left)
+            return int(np.count_nonzero(error > 1)), float(np.fmax.reduce(error, None, initial=0))
 
-        found = parallel_map(check_band, bands(self.job.out_shape, BAND_ELEMENTS), threads)
+        found = parallel_map(check_band, bands(job.out_shape, BAND_ELEMENTS), threads)
         return Bound(sum(count for count, _ in found), max((r for _, r in found), default=0.0))
 
-    @np.errstate(all="ignore")
-    def of(self, tile: Box, expected: Array) -> Array:
-        """The bound on each element of a tile within one image, given its expected values."""
-        job = self.job
-        x, y = exact_positions(job, self.field, tile)
-        rows, columns = np.ogrid[tile.y, tile.x]
-        xs, x_reach = self._probes(x, columns, job.shape[2])
-        ys, y_reach = self._probes(y, rows, job.shape[1])
-        source = self.source[job.images_of(tile)]
-        low, high, probe = (np.empty_like(expected, self.real) for _ in range(3))
-        low[...], high[...] = np.inf, -np.inf
-        for place in itertools.product(xs, ys):
-            self._sample(source, place, probe, job.mode, job.padding)
-            np.minimum(low, probe, out=low)
-            np.maximum(high, probe, out=high)
+    def _bound(
+        self, job: Job, roundings: list[Rounding], tile: Box, points: Array | slice, expected: Array
+    ) -> Array:
+        """`[P, C]`, for some of the points of a tile within one image."""
+        exact = [axis.reshape(-1)[points] for axis in exact_positions(job, self.field, tile)]
+        x = self._span(exact[0], tile.x.stop, job.shape[2], roundings)
+        y = self._span(exact[1], tile.y.stop, job.shape[1], roundings)
+        low, high = self._extremes(job, self.source[job.images_of(tile)], x, y)
 
         largest: Array | float = 256.0
         if self.largest is not None:
             padding = "border" if job.padding == "zeros" else job.padding
-            middle = (xs[0] + xs[1]) / 2, (ys[0] + ys[1]) / 2
-            self._sample(self.largest[job.images_of(tile)], middle, probe, "nearest", padding)
-            largest = probe
+            nearest = replace(job, mode="nearest", padding=padding)
+            (largest,) = self._probe(nearest, self.largest[job.images_of(tile)], [exact])
         if job.mode == "bicubic":
-            bend = (CUBIC_CURVATURE * (x_reach**2 + y_reach**2))[..., None] * largest
+            bend = (CUBIC_CURVATURE * (x.reach**2 + y.reach**2))[:, None] * largest
             low, high = low - bend, high + bend
             if not is_float(job.out_dtype):  # an overshoot saturates
                 low, high = (np.clip(end, *integer_range(job.out_dtype)) for end in (low, high))
@@ -92,55 +103,48 @@ class Bounds:
         own, other = (
             (side.relative + self.probing.relative) * largest
             + (side.absolute + self.probing.absolute)
-            for side in (self.expected, self.actual)
+            for side in roundings
         )
         # A hazard in the expected output must not widen the bound.
         held = np.minimum(np.maximum(expected, low - own), high + own)
-        bound = np.maximum(high - held, held - low) + other
-        unbounded = np.maximum(x_reach, y_reach) > MAX_REACH
-        if unbounded.any():
+        bound = np.maximum(high - held, held - low)
+        bound += other
+        bound *= 1 + 8 * self.probing.unit  # these sums round as well
+        if (unbounded := (x.reach > MAX_REACH) | (y.reach > MAX_REACH)).any():
             bound[unbounded] = np.inf
-        return np.asarray(bound * (1 + 8 * self.probing.unit))  # these sums round as well
+        return np.asarray(bound)
 
-    def _probes(self, position: Array, pixel: Array, size: int) -> tuple[list[Array], Array]:
-        """Along one axis: the box's two ends and the pixel lines between them, and its reach."""
-        job = self.job
+    def _span(self, position: Array, pixels: int, size: int, roundings: list[Rounding]) -> Span:
         position[np.isinf(position)] = np.nan  # no source, under any padding
-        reach = self.actual.reach(position, pixel, size, job)
-        if self.expected != self.actual:
-            reach = np.maximum(reach, self.expected.reach(position, pixel, size, job))
-        reach += self.probing.unit * (3 * np.abs(position) + 3 * size)
-        low, high = position - reach, position + reach
-        if job.padding in ("zeros", "border"):  # further out, every position samples alike
+        reach = reach_of([*roundings, self.probing], position, pixels, size, self.job)
+        low, high = (position - reach).astype(self.real), (position + reach).astype(self.real)
+        if self.job.padding in ("zeros", "border"):  # further out, every position samples alike
             low, high = (np.clip(end, -2, size + 1) for end in (low, high))
-            reach = (high - low) / 2
-        low, high = low.astype(self.real), high.astype(self.real)
-        line = np.ceil(low)
-        probes = [low, high]
-        for _ in range(2):
-            if (line < high).any():
-                probes.append(np.minimum(line, high))
-            line += 1
-        return probes, reach
+        return Span(low, high, (high - low) / 2)
 
-    def _sample(
-        self, source: Array, place: tuple[Array, Array], out: Array, mode: str, padding: str
-    ) -> None:
-        job = replace(
-            self.job,
-            shape=(1, *self.job.shape[1:]),
-            dtype=source.dtype,
-            out_dtype=self.real,
-            kind="map",
-            field_shape=(1, out.shape[1], out.shape[2]),
-            mode=mode,
-            padding=padding,
-            fill=self.fill,
-            shift=None,
-        )
-        field = np.stack(place, axis=1).transpose(0, 2, 3, 1)
-        probe = Prepared(job, reference_stages(job, self.real.name), field)
-        probe.run(source, Box.whole(out.shape), out)
+    def _extremes(self, job: Job, source: Array, x: Span, y: Span) -> tuple[Array, Array]:
+        """The least and the greatest value in each box."""
+        corners = self._probe(job, source, list(itertools.product(x[:2], y[:2])))
+        low, high = corners.min(axis=0), corners.max(axis=0)
+        crossed = np.flatnonzero((np.ceil(x.low) < x.high) | (np.ceil(y.low) < y.high))
+        if len(crossed):
+            xs, ys = (_stops(span.low[crossed], span.high[crossed]) for span in (x, y))
+            on_lines = [*itertools.product(xs[2:], ys), *itertools.product(xs[:2], ys[2:])]
+            values = self._probe(job, source, on_lines)
+            low[crossed] = np.minimum(low[crossed], values.min(axis=0))
+            high[crossed] = np.maximum(high[crossed], values.max(axis=0))
+        return low, high
+
+    def _probe(self, job: Job, source: Array, places: Sequence[Sequence[Array]]) -> Array:
+        """`[K, P, C]`, from K pairs of x and y."""
+        field = np.array(places, self.real).transpose(0, 2, 1)[None]
+        return np.asarray(sample_at(replace(job, out_dtype=self.real), source, field)[0])
+
+
+def _stops(low: Array, high: Array) -> list[Array]:
+    """A span's two ends, then the pixel lines between them: at most two, within `MAX_REACH`."""
+    lines = (np.ceil(low) + step for step in (0, 1))
+    return [low, high, *(np.minimum(line, high) for line in lines if (line < high).any())]
 
 
 def _finite(source: Array) -> Array:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from warpcli.arrays import Array, is_float, to_nhwc
-from warpcli.compare.bounds import Bounds
 from warpcli.compare.causes import departures, measure_causes, rank_causes
 from warpcli.compare.gates import Gates, default_tolerance
 from warpcli.compare.judge import Outcome, Pair, judge, not_run
@@ -116,10 +115,8 @@ class _Judging:
         pair = Pair(expected.output, actual, layout)
 
         def find_bound() -> Bound:
-            bounds = Bounds(scene.source, scene.field, expected.warp, maker.warp)
-            return bounds.check(
-                to_nhwc(pair.expected, layout), to_nhwc(actual, layout), scene.threads
-            )
+            left, right = to_nhwc(expected.output, layout), to_nhwc(actual, layout)
+            return scene.bounds.check((expected.warp, maker.warp), left, right, scene.threads)
 
         border, notices = self._border
         # Both engines say what is odd about the field, and its counts must not add up.

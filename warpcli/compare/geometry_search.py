@@ -1,5 +1,6 @@
 """The first half of `--identify`: every mode, padding and slip, tried on a sample of the dump."""
 
+import heapq
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,17 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warpcli.arrays import Array, Box
+from warpcli.arrays import Array
+from warpcli.compare.places import sample_at
 from warpcli.compare.scene import Scene
 from warpcli.compare.slips import misread_field, misread_input, moved
 from warpcli.engines.job import MODES, PADDINGS
-from warpcli.engines.prepared import Prepared
-from warpcli.engines.reference import reference_stages
 from warpcli.fields.convert import convert_axis
 
-IMAGES, CHANNELS, POINTS = 4, 4, 1024
+IMAGES, CHANNELS, POINTS = 4, 3, 768
 """The most that the sample takes."""
-KEPT = range(3, 13)
+LEAST_KEPT, MOST_KEPT = 3, 12
 MARGIN = 1.5
 """What is this close to the best goes on to the full search."""
 
@@ -56,13 +56,15 @@ def likely_geometries(scene: Scene, dumps: dict[str, Array], given: Geometry) ->
             places = [_places(values, columns, rows, scene, aligned, move) for move in moves]
             read_aligned = aligned != ("mixed-corners" in moves[0])
             for mode, padding in itertools.product(MODES, PADDINGS):
-                got = _sample(scene, source, np.stack(places, 1), mode, padding, read_aligned)
+                sampling = replace(job, mode=mode, padding=padding, align_corners=read_aligned)
+                got = sample_at(sampling, source, np.stack(places, 1))
                 for layout, dump in wanted.items():
                     for move, score in zip(moves, _scores(got, dump), strict=True):
                         scores[Geometry(mode, padding, aligned, misreading + move, layout)] = score
-    ranked = sorted(scores, key=lambda each: (scores[each], changes(each, given)))
-    near = sum(scores[each] <= MARGIN * scores[ranked[0]] for each in ranked)
-    return ranked[: min(max(near, KEPT[0]), KEPT[-1])]
+    best = heapq.nsmallest(LEAST_KEPT, scores.values())
+    limit = max(MARGIN * best[0], best[-1])
+    near = [each for each, score in scores.items() if not score > limit]
+    return sorted(near, key=lambda each: (scores[each], changes(each, given)))[:MOST_KEPT]
 
 
 def _spaced(size: int, most: int) -> Array:
@@ -121,25 +123,6 @@ def _places(
     x = convert_axis(values[..., 0], kind, "map", columns, job.shape[2], aligned)
     y = convert_axis(values[..., 1], kind, "map", rows, job.shape[1], aligned)
     return np.stack([x, y], axis=-1)
-
-
-def _sample(
-    scene: Scene, source: Array, places: Array, mode: str, padding: str, aligned: bool
-) -> Array:
-    job = replace(
-        scene.job,
-        shape=source.shape,
-        kind="map",
-        field_shape=places.shape[:3],
-        mode=mode,
-        padding=padding,
-        align_corners=aligned,
-        shift=None,
-    )
-    out = np.empty(job.out_shape, job.out_dtype)
-    real = "float32" if np.can_cast(job.dtype, np.float32) else "float64"
-    Prepared(job, reference_stages(job, real), places).run(source, Box.whole(out.shape), out)
-    return out
 
 
 def _scores(got: Array, dump: Array) -> list[float]:

@@ -9,7 +9,6 @@ from typing import Literal
 import numpy as np
 
 from warpcli.arrays import Array, Box, is_float
-from warpcli.compare.bounds import Bounds
 from warpcli.compare.geometry_search import Geometry, changes, likely_geometries
 from warpcli.compare.places import bands
 from warpcli.compare.results import Candidate, Identification
@@ -23,12 +22,13 @@ from warpcli.engines.plugins import describe_plugins
 from warpcli.engines.prepared import Prepared
 from warpcli.engines.runtimes import RUNTIMES
 from warpcli.engines.stages import Values
+from warpcli.engines.survey import survey
 from warpcli.errors import WarpError
 
 SHOWN = 5
 MOST_FINISHED = 12
 ALIKE = 2.0
-"""A mean error within this factor of the best does not tell two candidates apart."""
+"""Errors within this factor of the best do not tell two candidates apart."""
 BAND_ELEMENTS = 2**17
 
 
@@ -42,7 +42,7 @@ class Trial:
     warp: TileWarp
     dump: Array
     waiting: list[Box]
-    preference: tuple[int, int]
+    preference: tuple[int, ...]
     """Among equal fits, the least comes first."""
     found: Tally = field(default_factory=Tally)
 
@@ -57,17 +57,18 @@ class Trial:
 
 
 class Search:
-    def __init__(self, scene: Scene, dump: Dump) -> None:
+    def __init__(self, scene: Scene, dump: Dump, named: Sequence[str]) -> None:
         job, layout = scene.job, scene.out_layout
         stated = dump.order(job.out_shape, layout, guess=True)
         one_order = job.shape[3] == 1 or job.field_shape[1:] == (1, 1)
         layouts = [stated] if one_order else [stated, other_order(stated)]
-        self.scene = scene
+        self.scene, self.named = scene, named
         self.dumps = {each: view_as_nhwc(dump.array, job.out_shape, each) for each in layouts}
         self.given = Geometry(job.mode, job.padding, job.align_corners, (), stated)
         flat = dump.array.reshape(-1)
         sample = flat[:: max(1, flat.size // 2**16) | 1].astype(np.float64)
         self.levels = np.unique(sample[np.isfinite(sample)])
+        self.spread = float(np.ptp(self.levels)) if len(self.levels) else 0.0
         self.finished: list[Trial] = []
         self._scenes: dict[tuple[bool, tuple[str, ...]], Scene] = {}
         self._fitted: dict[Values, Values] = {}
@@ -75,16 +76,30 @@ class Search:
 
     def error(self, trial: Trial) -> float:
         """The mean so far. A NaN or Inf that disagrees counts as a large error."""
-        large = float(np.abs(self.levels[[0, -1]]).max()) if len(self.levels) else 0
         found = trial.found
-        return (found.sum_abs + found.non_finite * (large or 1)) / found.elements
+        return (found.sum_abs + found.non_finite * (self.spread or 1)) / found.elements
+
+    def alike(self, trials: Sequence[Trial]) -> list[Trial]:
+        """The first, and those whose errors do not tell them from it."""
+        best = trials[0]
+        return [
+            trial
+            for trial in trials
+            if self.error(trial) <= ALIKE * self.error(best)
+            and trial.found.max_abs <= ALIKE * best.found.max_abs
+            and trial.found.non_finite <= best.found.non_finite
+        ]
 
     def race(self, engines: Sequence[str], geometries: Iterable[Geometry]) -> None:
         """Always advance the trial with the least error so far, until the best have finished."""
-        queue = []
+        queue, seen = [], set()
         for geometry, engine in itertools.product(geometries, engines):
             try:
                 trial = self._trial(engine, geometry)
+                arithmetic = trial.warp.stages if isinstance(trial.warp, Prepared) else engine
+                if (arithmetic, geometry) in seen:  # another name for the same thing
+                    continue
+                seen.add((arithmetic, geometry))
                 trial.advance()
             except WarpError:  # the engine cannot do this, and so did not
                 continue
@@ -121,31 +136,37 @@ class Search:
         else:
             tiles = bands(shape, int(np.prod(shape)))
         waiting = [tiles[index] for index in np.random.default_rng(0).permutation(len(tiles))]
-        preference = changes(geometry, self.given), next(self._numbers)
+        options = 0 if engine in self.named else engine.count("=")
+        preference = changes(geometry, self.given) + options, options, next(self._numbers)
         return Trial(engine, geometry, scene, warp, self.dumps[layout], waiting, preference)
 
 
 def identify(scene: Scene, dump: Dump, named: Sequence[str]) -> Identification:
     """`named` are the user's engines, which are tried first."""
-    search = Search(scene, dump)
+    search = Search(scene, dump, named)
     geometries = likely_geometries(scene, search.dumps, search.given)
     engines = list(dict.fromkeys([*named, *_emulations(scene, dump, search.levels)]))
     search.race(engines, geometries)
     if search.finished[0].found.differing:  # only then is a runtime worth its import
         installed = [name for name, _, there in describe_plugins() if there and name in RUNTIMES]
         installed += ["torch:dtype=float16"] if "torch" in installed else []
-        nearest = dict.fromkeys(trial.geometry for trial in search.finished)
-        search.race([name for name in installed if name not in engines], list(nearest)[:4])
+        nearest = dict.fromkeys(trial.geometry for trial in search.alike(search.finished))
+        search.race([name for name in installed if name not in engines], list(nearest)[:3])
 
-    trials = _distinct(search.finished)
-    near = ALIKE * search.error(trials[0])
-    fits = [_fit(trial) if search.error(trial) <= near else "none" for trial in trials[:SHOWN]]
+    trials = _distinct(search.finished)[:SHOWN]
+    fit = _fit(trials[0], search.spread)
+    fitting = [] if fit == "none" else search.alike(trials)
     candidates = [
-        Candidate(trial.engine, *trial.geometry, fit, trial.found.max_abs, trial.found.mean_abs)
-        for trial, fit in zip(trials, fits, strict=False)
+        Candidate(
+            trial.engine,
+            *trial.geometry,
+            fit if trial in fitting else "none",
+            trial.found.max_abs,
+            trial.found.mean_abs,
+        )
+        for trial in sorted(trials, key=lambda trial: trial not in fitting)
     ]
-    candidates.sort(key=lambda candidate: candidate.fit == "none")
-    alike = len(fits) - fits.count("none")
+    alike = len(fitting)
     verdict: Literal["found", "ambiguous"] = "found" if alike == 1 else "ambiguous"
     return Identification(verdict if alike else "nothing", alike, tuple(candidates))
 
@@ -169,7 +190,8 @@ def _emulations(scene: Scene, dump: Dump, levels: Array) -> Iterator[str]:
     shifts = [f"shift={s}" for s in range(MAX_SHIFT + 1) if s != by_rule and job.shift is None]
     values = ["center=128"] if job.dtype == np.uint8 else []
     if is_float(job.dtype) or job.dtype.itemsize > 1:
-        values = [f"scale={scale!s}" for scale in _scales(dump, levels)]
+        automatic = np.float32(survey(scene.source).largest) / np.float32(127)
+        values = [f"scale={scale!s}" for scale in _scales(dump, levels) if scale != automatic]
     for options in itertools.product(["", *values], ["", f"round={ROUNDINGS[1]}"], ["", *shifts]):
         if any(options):
             yield "bpu:" + ",".join(filter(None, options))
@@ -195,19 +217,18 @@ def _distinct(trials: list[Trial]) -> list[Trial]:
         geometry, job = trial.geometry, trial.scene.job
         if job.kind != "grid" and job.padding != "reflection":
             geometry = geometry._replace(align_corners=False)
-        engine = trial.engine.replace("frontend=torch", "").rstrip(":,")
-        first.setdefault((engine, geometry), trial)
+        first.setdefault((trial.engine, geometry), trial)
     return list(first.values())
 
 
-def _fit(trial: Trial) -> Literal["exact", "close", "none"]:
-    """Close is within the engine's bound, unless a chosen shift has made that bound meaningless."""
+def _fit(trial: Trial, spread: float) -> Literal["exact", "close", "none"]:
+    """Close is within the engine's bound, unless that is so coarse that anything would be."""
     if not trial.found.differing:
         return "exact"
-    if trial.found.non_finite or "shift=" in trial.engine:
+    if trial.found.non_finite or "shift=" in trial.engine or trial.found.mean_abs > spread / 100:
         return "none"
     scene, warp = trial.scene, trial.warp
     got = np.empty_like(trial.dump, warp.job.out_dtype)
     warp.run(scene.source, Box.whole(got.shape), got, None, scene.threads)
-    bound = Bounds(scene.source, scene.field, warp, warp).check(got, trial.dump, scene.threads)
+    bound = scene.bounds.check((warp, warp), got, trial.dump, scene.threads)
     return "none" if bound.exceeded else "close"

@@ -1,9 +1,13 @@
 """Where in the input each output pixel samples, before any engine's rounding."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from warpcli.arrays import Array, Box, shape_in_layout, to_nhwc
 from warpcli.engines.job import Job
+from warpcli.engines.prepared import Prepared
+from warpcli.engines.reference import Reference
 from warpcli.fields.convert import convert_axis
 from warpcli.fields.field import Field
 from warpcli.threads import parallel_map
@@ -35,6 +39,23 @@ def position_of(job: Job, field: Field, index: tuple[int, ...], layout: str) -> 
     pixel = Box(*(slice(at.get(axis, 0), at.get(axis, 0) + 1) for axis in "nhw"))
     x, y = exact_positions(job, field, pixel)
     return x.item(), y.item()
+
+
+def sample_at(job: Job, source: Array, places: Array) -> Array:
+    """`reference` on any NHWC `source` at an `[N, H, W, 2]` map, by a job's other settings."""
+    job = replace(
+        job,
+        shape=source.shape,
+        dtype=source.dtype,
+        kind="map",
+        field_shape=places.shape[:3],
+        shift=None,
+    )
+    planar = source.strides[3] > source.strides[2]  # the kernel is fastest with the two alike
+    layout = "nchw" if planar else "nhwc"
+    out = to_nhwc(np.empty(shape_in_layout(job.out_shape, layout), job.out_dtype), layout)
+    Prepared(job, Reference().stages(job), places).run(source, Box.whole(out.shape), out)
+    return out
 
 
 def sampled_band(job: Job, field: Field, threads: int) -> tuple[Array, bool]:

@@ -3,6 +3,7 @@
 docs/bounds.md derives each term.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,8 @@ from warpcli.engines.npu import NpuCoordinates
 from warpcli.engines.prepared import Prepared
 from warpcli.fields.convert import normalize
 
+POSITION_ROUNDINGS = 9
+"""A position's error, in unit roundoffs of its size plus the input's: 6 and 3 for the probe."""
 SUM_ROUNDINGS = {"nearest": 1, "bilinear": 8, "bicubic": 128}
 """The blend's error, in unit roundoffs of the largest tap."""
 
@@ -43,18 +46,23 @@ class Rounding:
     grid: str | None = None
     """The type of the grid that the positions pass through."""
 
-    def reach(self, position: Array, pixel: Array, size: int, job: Job) -> Array:
-        """The most by which the position sampled can miss the exact one."""
-        away = np.abs(position)
-        reach = (6 * self.unit) * away + (self.unit * (6 * size + pixel) + self.step / 2)
-        if self.grid and size == 1 and job.align_corners:
-            reach += away  # such a grid can only name the one pixel
-        if self.grid == "float16":
-            _, exponent = np.frexp(normalize(position, size, job.align_corners))
-            half_step = np.ldexp(size / 2, np.maximum(exponent, -13) - 12)
-            coarse = half_grid_step(size) >= COARSE_STEP  # a hazard, and so not ordinary
-            reach += np.minimum(half_step, COARSE_STEP / 2) if coarse else half_step
-        return np.asarray(reach)
+
+def reach_of(
+    roundings: Sequence[Rounding], position: Array, pixels: int, size: int, job: Job
+) -> Array:
+    """The most by which any of them can miss these positions, for outputs up to `pixels`."""
+    unit, step = max(each.unit for each in roundings), max(each.step for each in roundings)
+    grids = {each.grid for each in roundings} - {None}
+    reach = np.abs(position)
+    # Such a grid can name only the one pixel.
+    reach *= POSITION_ROUNDINGS * unit + bool(grids and size == 1 and job.align_corners)
+    reach += unit * (POSITION_ROUNDINGS * size + pixels) + step / 2
+    if "float16" in grids:
+        _, exponent = np.frexp(normalize(position, size, job.align_corners))
+        half_step = np.ldexp(size / 2, np.maximum(exponent, -13) - 12)
+        coarse = half_grid_step(size) >= COARSE_STEP  # a hazard, and so not ordinary
+        reach += np.minimum(half_step, COARSE_STEP / 2) if coarse else half_step
+    return np.asarray(reach)
 
 
 def float_rounding(job: Job, real: DType) -> Rounding:

@@ -16,6 +16,7 @@ from warpcli.arrays import (
     shape_in_layout,
     to_nhwc,
 )
+from warpcli.compare.bounds import Bounds
 from warpcli.engines.job import Job, TileWarp
 from warpcli.errors import Notice, WarpError, unknown_name
 from warpcli.fields.field import Field
@@ -52,6 +53,10 @@ class Scene:
     @property
     def out_layout(self) -> str:
         return output_layout(self.job, self.layout)
+
+    @cached_property
+    def bounds(self) -> Bounds:
+        return Bounds(self.job, self.source, self.field)
 
     def prepare(self, engine: str) -> tuple[TileWarp, tuple[Notice, ...]]:
         settings = replace(self.settings, engine=engine)

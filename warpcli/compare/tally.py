@@ -191,7 +191,7 @@ def _gap(left: Array, right: Array) -> Array:
 
 def _norm(values: Array) -> float:
     wide = values.astype(np.float64, copy=False)
-    squares = float(np.dot(wide, wide))
+    squares = float(np.einsum("i,i", wide, wide))  # np.dot would wake BLAS's threads
     if 1e-280 < squares < math.inf or not 0 < (top := float(np.abs(wide).max())) < math.inf:
         return math.sqrt(squares)
     return top * _norm(wide / top)

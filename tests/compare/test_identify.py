@@ -1,0 +1,69 @@
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+
+import warpcli
+from tests.compare.planted import MAKERS, plant
+
+pytestmark = pytest.mark.filterwarnings("ignore::warpcli.WarpWarning")
+RNG = np.random.default_rng(0)
+ARRAY = RNG.standard_normal((1, 5, 12, 20), np.float32)
+FLOW = RNG.normal(0, 2, (12, 20, 2)).astype(np.float32)
+
+
+def identify(dump, array=ARRAY, flow=FLOW):
+    return warpcli.diff(array, flow=flow, against=dump, identify=True).comparisons[0].identification
+
+
+def test_it_finds_the_settings_behind_95_of_100_dumps():
+    modules = {"torch": "torch", "opencv": "cv2"}
+    makers = [maker for maker in MAKERS if find_spec(modules.get(maker, "warpcli"))]
+    dumps = (plant(seed, (1, 3, 9, 14), (8, 10), makers) for seed in range(100))
+    missed = [seed for seed, dump in enumerate(dumps) if not dump.is_found(dump.search(threads=1))]
+    assert len(missed) <= 5, missed
+
+
+def test_it_finds_the_options_of_bpu():
+    found = identify(warpcli.warp(ARRAY, flow=FLOW, engine="bpu:scale=0.0125,shift=3"))
+    assert (found.candidates[0].engine, found.candidates[0].fit) == (
+        "bpu:scale=0.0125,shift=3",
+        "exact",
+    )
+
+
+def test_one_fit_is_found():
+    found = identify(warpcli.warp(ARRAY, flow=-FLOW, mode="bicubic", padding="wrap"))
+    best = found.candidates[0]
+    assert (found.verdict, found.alike) == ("found", 1)
+    assert (best.mode, best.padding, best.slips) == ("bicubic", "wrap", ("negate-flow",))
+
+
+def test_it_finds_reversed_channels():
+    image = RNG.integers(0, 256, (12, 20, 3), np.uint8)
+    found = identify(warpcli.warp(image, flow=FLOW)[..., ::-1], image)
+    assert found.candidates[0].slips == ("reverse-channels",)
+
+
+@pytest.mark.parametrize("size", [1, 1e-8])
+def test_it_says_when_nothing_fits(size):
+    array = ARRAY * np.float32(size)
+    for dump in (
+        warpcli.warp(array, flow=FLOW + np.float32(0.2)),
+        array[..., ::-1],
+        array * np.nan,
+    ):
+        found = identify(dump, array)
+        assert (found.verdict, found.alike) == ("nothing", 0)
+        assert {candidate.fit for candidate in found.candidates} == {"none"}
+
+
+def test_it_says_when_several_fit_alike_and_prefers_what_was_given():
+    inward = np.zeros_like(FLOW)
+    inward[1:-1, 1:-1] = FLOW[1:-1, 1:-1].clip(-0.9, 0.9)  # so no padding is sampled
+    result = warpcli.diff(
+        ARRAY, flow=inward, against=warpcli.warp(ARRAY, flow=inward), identify=True
+    )
+    found = result.comparisons[0].identification
+    assert (found.verdict, found.candidates[0].padding) == ("ambiguous", "zeros")
+    assert "cannot settle the padding" in str(result)
