@@ -85,6 +85,12 @@ def test_one_bad_file_does_not_stop_the_rest(run, workers):
     assert [bool(file["error"]) for file in files] == [False, True, False, True, False]
 
 
+def test_not_even_a_bug_stops_the_rest(run, monkeypatch):
+    make_frames(2)
+    monkeypatch.setattr(warper, "run_prepared", lambda *arguments, **settings: 1 / 0)
+    assert run(*BATCH, code=2).stderr.count("ZeroDivisionError") == 2
+
+
 def test_fail_fast(run):
     make_frames(5)
     Path("in/1.png").write_bytes(b"not a picture")

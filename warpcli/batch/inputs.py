@@ -7,7 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warpcli.arrays import Array, DType, nhwc_shape, resolve_layout, shape_in_layout, to_nhwc
+from warpcli.arrays import (
+    Array,
+    DType,
+    named_dtype,
+    nhwc_shape,
+    resolve_layout,
+    shape_in_layout,
+    to_nhwc,
+)
 from warpcli.batch.options import InputOptions
 from warpcli.engines.options import split_engine
 from warpcli.errors import Notice, WarpError
@@ -26,7 +34,7 @@ def input_suffixes(options: InputOptions) -> frozenset[str]:
 
 
 def parse_dtype(name: str) -> DType:
-    from warpcli.quant.formats import named_dtype
+    from warpcli.arrays import named_dtype
 
     return named_dtype(name)
 
@@ -122,7 +130,7 @@ def open_input(
     """`layout` is for tensors: an image file knows its own."""
     name = "stdin" if source == "-" else source
     if options.shape and options.dtype:
-        array = read_raw(source, options.shape, parse_dtype(options.dtype), max_pixels=max_pixels)
+        array = read_raw(source, options.shape, named_dtype(options.dtype), max_pixels=max_pixels)
         with naming(name):
             layout = resolve_layout(array.shape, layout)
         yield Input(name, array, layout, scale=options.scale)

@@ -95,11 +95,11 @@ def _dispatch(
         try:
             for connection, worker in workers.items():
                 # A second part keeps it busy while its answer travels. Parts shrink near the end.
-                while start < len(tasks) and len(worker.parts) < 2 - fail_fast:
+                while start < len(tasks) and len(worker.parts) < (1 if fail_fast else 2):
                     size = min((len(tasks) - start) // (32 * len(workers)), _MOST_FILES_A_MESSAGE)
-                    worker.parts.append(
-                        range(start, start := start + (1 if fail_fast else size or 1))
-                    )
+                    size = 1 if fail_fast else max(size, 1)
+                    worker.parts.append(range(start, start + size))
+                    start += size
                     connection.send(worker.parts[-1])
             if not (busy := [connection for connection in workers if workers[connection].parts]):
                 return

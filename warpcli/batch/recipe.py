@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warpcli.arrays import DType
-from warpcli.batch.inputs import parse_dtype
+from warpcli.arrays import DType, named_dtype
 from warpcli.batch.options import (
     FieldOptions,
     InputOptions,
@@ -55,7 +54,7 @@ class Recipe(NamedTuple):
 
     def settings(self, channels: int, dtype: DType, meta: Meta, is_image: bool) -> WarpSettings:
         picture, sampling = self.picture, self.sampling
-        out_dtype = parse_dtype(self.output.dtype) if self.output.dtype else None
+        out_dtype = named_dtype(self.output.dtype) if self.output.dtype else None
         if self.output.rescale:  # left unrounded, so that the result is rounded once
             out_dtype = np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
         return WarpSettings(

@@ -56,7 +56,8 @@ def run_plan(
     places = [index for index, task in enumerate(plan.tasks) if not task.skipped]
     if not places:
         return Results(outcomes, plan.notices)
-    tasks, warper = [plan.tasks[index] for index in places], Warper(recipe)
+    tasks = [plan.tasks[index] for index in places]
+    warper = Warper(recipe, alone=len(plan.tasks) == 1)
     notices = plan.notices + (() if batch.scheduler else slow_path_notices())
     forks = sys.platform == "linux" and 1 < jobs <= len(tasks) // _FILES_A_PROCESS
     forks = forks and all(task.input != "-" for task in tasks)

@@ -78,10 +78,9 @@ class Tiles:
         prepared: TileWarp,
         source: Sliceable,
         layout: str,
-        *,
         max_pixels: int,
         threads: int,
-        filtered: bool = False,
+        filtered: bool,
     ) -> None:
         """`filtered` says that a pixel may read more than its own taps."""
         self.prepared, self.layout, self.max_pixels = prepared.fit(source), layout, max_pixels

@@ -8,9 +8,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from warpcli.arrays import Array, Box, DType, from_nhwc, to_nhwc
+from warpcli.arrays import Array, Box, DType, from_nhwc, named_dtype, to_nhwc
 from warpcli.batch.fields import fit_field, load_field, stack_fields
-from warpcli.batch.inputs import Input, naming, open_input, parse_dtype
+from warpcli.batch.inputs import Input, naming, open_input
 from warpcli.batch.options import FieldOptions
 from warpcli.batch.pairing import with_sources
 from warpcli.batch.picture import Rescale, value_range
@@ -22,7 +22,7 @@ from warpcli.engines.job import TileWarp
 from warpcli.errors import Notice, WarpError, merge_notices
 from warpcli.fields.field import Field
 from warpcli.files.atomic import DiskFullError
-from warpcli.ops.warp import WarpSettings, output_layout, prepare_warp, run_prepared
+from warpcli.ops.warp import Warped, WarpSettings, output_layout, prepare_warp, run_prepared
 
 TileProgress: TypeAlias = Callable[[int, int], object]
 """Told the pixels of each tile that is done, and those of the whole output."""
@@ -51,8 +51,9 @@ class Outcome(NamedTuple):
 class Warper:
     """Safe from threads. The shared field is read once, and prepared once for each shape."""
 
-    def __init__(self, recipe: Recipe) -> None:
-        self.recipe = recipe
+    def __init__(self, recipe: Recipe, *, alone: bool = False) -> None:
+        """Unless its file is `alone`, not even a bug stops the run."""
+        self.recipe, self.alone = recipe, alone
         self._lock = threading.RLock()
         self._shared: Field | WarpError | None = None
         self._prepared: dict[object, tuple[TileWarp, tuple[Notice, ...]]] = {}
@@ -120,72 +121,49 @@ class Warper:
         except MemoryError:
             text = "there is not enough memory for it. Use fewer --jobs or a lower --max-pixels."
             return Outcome("failed", error=f"{task.input}: {text}")
+        except Exception as error:
+            if self.alone:
+                raise
+            text = f"met a bug in warpcli: {error!r}. Warp it alone to see the traceback."
+            return Outcome("failed", error=f"{task.input}: {text}")
 
     def _warp(
         self, task: Task, source: Input, threads: int, progress: TileProgress | None
     ) -> Outcome:
-        recipe, shape, dtype, limit = (
-            self.recipe,
-            source.shape,
-            source.dtype,
-            self.recipe.max_pixels,
-        )
+        recipe, limit = self.recipe, self.recipe.max_pixels
+        shape, dtype = source.shape, source.dtype
         # The input comes first, while another thread may still be reading the shared field.
         by_region = source.streamable and recipe.streams and is_large(shape, dtype, limit)
         array = None if by_region else source.read(threads)
         own = self.read_field((with_sources(recipe.field, task.field),)) if task.field else None
-        field = own or self.shared_field()
+        lazy_field = not isinstance((own or self.shared_field()).values, np.ndarray)
         with naming(source.name):
             settings = recipe.settings(shape[3], dtype, source.meta, source.is_image)
             prepared, notices = self.prepare(shape, dtype, settings, own)
-        job, rescale = prepared.job, None
+
+        rescale = None
         if recipe.output.rescale and recipe.output.dtype:
-            rescale = Rescale(value_range(dtype, source.meta), parse_dtype(recipe.output.dtype))
+            rescale = Rescale(value_range(dtype, source.meta), named_dtype(recipe.output.dtype))
         out = self._target(task, source, prepared, rescale)
-        mask = out.for_mask(task.mask) if task.mask else None
+        mask = out.for_mask(task.mask) if task.mask and task.mask not in task.existing else None
         notices += source.notices + out.check(exact=recipe.picture.labels)
         notices += mask.check(exact=True) if mask else ()
-        mask = None if task.mask in task.existing else mask
-        wants_out = task.output not in task.existing
+        outputs = _Outputs(None if task.output in task.existing else out, mask, rescale, threads)
 
-        large = not isinstance(field.values, np.ndarray) or is_large(
-            job.out_shape, out.dtype, limit
-        )
-        streamed = array is None or (recipe.streams and large)
-        if array is None or streamed:
-            with naming(source.name):
-                regions = source.by_region() if array is None else to_nhwc(array, source.layout)
-                tiles = Tiles(
-                    prepared,
-                    regions,
-                    out.layout,
-                    max_pixels=limit,
-                    threads=threads,
-                    filtered=settings.antialias,
-                )
-
-            def values(box: Box) -> Array:
-                tile = tiles.values(box)
-                if progress:
-                    progress(math.prod(box.shape), math.prod(job.out_shape[:3]))
-                return rescale(tile) if rescale else tile
-
-            if wants_out:
-                out.write_by_tiles(values, threads)
-            if mask:
-                mask.write_by_tiles(lambda box: mask.as_mask(tiles.mask(box)), threads)
-            notices += tiles.notices
-        else:
+        large = lazy_field or is_large(out.nhwc, prepared.job.out_dtype, limit)
+        streamed = by_region or (recipe.streams and large)
+        if array is not None and not streamed:
             out.check_size()
             with naming(source.name):
                 warped = run_prepared(
-                    prepared, array, source.layout, threads=threads, mask=bool(mask)
+                    prepared, array, source.layout, threads=threads, mask=mask is not None
                 )
-            if wants_out:
-                out.write(rescale(warped.array) if rescale else warped.array, threads)
-            if mask and warped.mask is not None:
-                mask.write(from_nhwc(mask.as_mask(warped.mask[..., None]), mask.layout), threads)
-            notices += warped.notices
+            notices += outputs.write(warped)
+        else:
+            regions = source.by_region() if array is None else to_nhwc(array, source.layout)
+            with naming(source.name):
+                tiles = Tiles(prepared, regions, out.layout, limit, threads, settings.antialias)
+            notices += outputs.write_by_tiles(tiles, progress)
         form = Form(out.shape, out.dtype.name, out.layout, streamed)
         return Outcome("written", form, merge_notices(notices))
 
@@ -208,3 +186,35 @@ class Warper:
             recipe.overwrite,
             recipe.max_pixels,
         )
+
+
+class _Outputs(NamedTuple):
+    """The files still to be written for one input."""
+
+    out: Target | None
+    mask: Target | None
+    rescale: Rescale | None
+    threads: int
+
+    def write(self, warped: Warped) -> tuple[Notice, ...]:
+        out, mask, rescale, threads = self
+        if out:
+            out.write(rescale(warped.array) if rescale else warped.array, threads)
+        if mask and warped.mask is not None:
+            mask.write(from_nhwc(mask.as_mask(warped.mask[..., None]), mask.layout), threads)
+        return warped.notices
+
+    def write_by_tiles(self, tiles: Tiles, progress: TileProgress | None) -> tuple[Notice, ...]:
+        out, mask, rescale, threads = self
+
+        def values(box: Box) -> Array:
+            tile = tiles.values(box)
+            if progress:
+                progress(math.prod(box.shape), math.prod(tiles.prepared.job.out_shape[:3]))
+            return rescale(tile) if rescale else tile
+
+        if out:
+            out.write_by_tiles(values, threads)
+        if mask:
+            mask.write_by_tiles(lambda box: mask.as_mask(tiles.mask(box)), threads)
+        return tiles.notices
