@@ -40,3 +40,8 @@ foreach(binding ${bindings})
   endforeach()
   install(TARGETS _${name} DESTINATION warpcli/native)
 endforeach()
+
+# Its loops are unrolled by hand, so -O3 would only double the time to install.
+if(NOT WARPCLI_SANITIZE)
+  set_source_files_properties(${src}/warp/kernel.cpp PROPERTIES COMPILE_OPTIONS -O2)
+endif()

@@ -58,11 +58,30 @@ def as_array(value: object, name: str) -> Array:
 
 def is_float(dtype: DType) -> bool:
     """True for NumPy's floats and for those of `ml_dtypes`."""
-    return dtype.kind == "f" or (dtype.kind == "V" and dtype.name.startswith(("float", "bfloat")))
+    return dtype.kind == "f" or dtype.type.__name__.startswith(("float", "bfloat"))
+
+
+def named_dtype(name: str) -> DType:
+    """A type of NumPy's or of `ml_dtypes`."""
+    if name.startswith(("bfloat", "float8")):
+        import ml_dtypes
+
+        scalar: type[np.generic] = getattr(ml_dtypes, name)
+        return np.dtype(scalar)
+    return np.dtype(name)
+
+
+def refuse_volume(shape: tuple[int, ...]) -> None:
+    if len(shape) == 5:
+        raise WarpError(
+            f"shape {shape} is a volume's, and warpcli warps 2-D images only. "
+            "Reshape it to 4 axes or fewer."
+        )
 
 
 def resolve_layout(shape: tuple[int, ...], layout: str = "auto") -> str:
     """The layout of an array of this shape: the one given, checked, or the one that it implies."""
+    refuse_volume(shape)
     if layout != "auto":
         if layout not in LAYOUTS:
             raise unknown_name("layout", layout, ("auto", *LAYOUTS))

@@ -2,10 +2,10 @@
 
 import numpy.typing as npt
 
-from warpcli.arrays import Array, as_array, is_float
+from warpcli.arrays import Array, as_array, is_float, named_dtype
 from warpcli.errors import WarpError, issue_warnings, unknown_name
 from warpcli.native.dispatch import slow_path_notices
-from warpcli.quant.formats import find_format, named_dtype
+from warpcli.quant.formats import find_format
 from warpcli.quant.settings import DEFAULT_BLOCK, FLOAT_TYPES, Block, check_block, make_settings
 from warpcli.quant.tensor import (
     BlockQuantized,

@@ -8,14 +8,20 @@ import numpy.typing as npt
 from warpcli.api.arguments import field_argument, native_notices
 from warpcli.arrays import Array, as_array
 from warpcli.errors import WarpError, issue_warnings
+from warpcli.fields.quantized import QuantizedGrid
+from warpcli.native.dispatch import forced_path
+from warpcli.ops.shortcut import Shortcut, make_shortcut
 from warpcli.ops.warp import WarpSettings, warp_array
+
+MAX_SHORTCUTS = 256
+_shortcuts: dict[object, Shortcut | None] = {}
 
 
 def warp(
     array: npt.ArrayLike,
     *,
-    flow: npt.ArrayLike | None = None,
-    grid: npt.ArrayLike | None = None,
+    flow: npt.ArrayLike | QuantizedGrid | None = None,
+    grid: npt.ArrayLike | QuantizedGrid | None = None,
     map: npt.ArrayLike | None = None,
     engine: str = "reference",
     mode: str = "bilinear",
@@ -35,11 +41,29 @@ def warp(
     Raises `WarpError` for bad input, and `UnsupportedError` for what the engine's device lacks.
     A hazard that the data meets gives a `HazardWarning`.
     """
+    key = None
+    values = flow if grid is map is None else grid if flow is map is None else map
+    if type(array) is type(values) is np.ndarray and type(fill) is int:
+        kinds = flow is None, grid is None, map is None
+        options = engine, mode, padding, align_corners, layout, threads, fill, keep_flow_size
+        key = array.shape, array.dtype, values.shape, values.dtype, kinds, options, forced_path()
+        try:
+            shortcut = _shortcuts.get(key)
+        except TypeError:  # an option of the wrong type, which is refused below
+            key = shortcut = None
+        if shortcut and (result := shortcut(array, values)) is not None:
+            return result
+
     settings = WarpSettings(
         engine, mode, padding, align_corners, _fill(fill), keep_flow_size=keep_flow_size
     )
     field = field_argument(flow, grid, map)
-    warped = warp_array(as_array(array, "the input"), field, settings, layout, threads=threads)
+    array = as_array(array, "the input")
+    warped = warp_array(array, field, settings, layout, threads=threads)
+    if key and key not in _shortcuts and not warped.notices:
+        if len(_shortcuts) >= MAX_SHORTCUTS:
+            _shortcuts.clear()
+        _shortcuts[key] = make_shortcut(array, np.asarray(values), field, settings, layout, warped)
     issue_warnings(native_notices() + warped.notices)
     return warped.array
 

@@ -67,7 +67,7 @@ class Console:
             return
         from tqdm import tqdm
 
-        with tqdm(total=total, unit=unit, unit_scale=unit == "B", leave=False) as bar:
+        with tqdm(total=total, unit=unit, unit_scale=unit in ("B", "px"), leave=False) as bar:
             yield bar.update
 
 

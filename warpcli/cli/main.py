@@ -1,6 +1,7 @@
 """The entry point: finds the command, and turns every failure into a message and an exit code."""
 
 import os
+import signal
 import sys
 from importlib import import_module
 from typing import Any, NoReturn
@@ -84,13 +85,24 @@ def cli() -> None:
     """Warp images and tensors exactly and fast, emulate accelerators, and quantize weights."""
 
 
-def main() -> None:
+def _interrupt(signal_number: int, frame: object) -> NoReturn:
+    raise KeyboardInterrupt
+
+
+def main() -> NoReturn:
     # No command does large matrix products, and starting BLAS's threads costs start-up time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, _interrupt)  # so that `timeout` leaves no temporary file
+    code = 0
     try:
         cli(prog_name="warpcli")
-    finally:
+    except SystemExit as ending:
+        code = int(ending.code or 0)
+    for stream in (sys.stdout, sys.stderr):
         try:
-            sys.stdout.flush()
-        except OSError:  # or Python would report the closed pipe again as it exits
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            stream.flush()
+        except (OSError, AttributeError):  # a closed pipe, or no stream at all
+            continue
+    # Outputs are whole by now. Python's own exit would wait on workers that are in a codec or
+    # reading a pipe, and takes longer than a small warp.
+    os._exit(code)

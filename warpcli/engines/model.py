@@ -108,7 +108,7 @@ def _interpolate(
     if job.premultiply:
         _weigh_by_alpha(blended, taps)
     result = stages.values.decode(blended)
-    if is_float(job.out_dtype):
+    if is_float(result.dtype):
         result[np.isnan(result)] = np.nan  # processors differ in the NaN that they make
     leaks, strays = (int(np.count_nonzero(met & points.has_source)) for met in (leaked, strayed))
     return cast(result, job.out_dtype), leaks, strays

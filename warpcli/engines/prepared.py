@@ -9,10 +9,12 @@ from warpcli.engines import model, twin
 from warpcli.engines.bpu import BpuCoordinates
 from warpcli.engines.job import Job
 from warpcli.engines.npu import Float32Addressing, NpuCoordinates, ReadOrigin
+from warpcli.engines.program import program_for
 from warpcli.engines.saturation import count_saturation, saturation_notices
 from warpcli.engines.stages import Counts, Stages
 from warpcli.engines.window import STRAY_REACH, Window, read_heads
 from warpcli.errors import Notice
+from warpcli.native import warp as core
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,16 +52,16 @@ class Prepared:
             return ()
         field = self.field[self.job.field_region(tile)]
         window = self._window(source, field, tile)
-        if program := twin.program_for(self.job, self.stages):
-            counts = program.run(field, window, tile, out, mask, threads)
+        if program := program_for(self.job, self.stages):
+            counts = twin.run_tile(program, field, window, tile, out, mask, threads)
         else:
             counts = model.run_tile(self.job, self.stages, field, window, tile, out, mask)
         return self._notices(counts, field, tile)
 
     def _box(self, field: Array, tile: Box) -> Box:
         _, height, width, channels = self.job.shape
-        if program := twin.program_for(self.job, self.stages):
-            top, bottom, left, right = program.reach(field, tile)
+        if program := program_for(self.job, self.stages):
+            top, bottom, left, right = core.reach(program.code, field, tile.y.start, tile.x.start)
         else:
             top, bottom, left, right = model.reach(self.job, self.stages, field, tile)
         if bottom < top:

@@ -1,11 +1,9 @@
 """Conversions between flows, grids and maps, all in float64."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from warpcli.arrays import Array
-from warpcli.fields.field import Field, Kind, Size
+from warpcli.fields.field import Kind
 
 
 def convert_axis(
@@ -42,21 +40,3 @@ def normalize(position: Array, size: int, align_corners: bool) -> Array:
     if align_corners:
         return np.asarray(2 * position / max(size - 1, 1) - 1)
     return np.asarray((2 * position + 1) / size - 1)
-
-
-def convert_field(field: Field, to: Kind, source_size: Size, align_corners: bool) -> Field:
-    """The same positions as another kind, in float64."""
-    values = field.array
-    (height, width), (rows, columns) = source_size, field.size
-    x = convert_axis(values[..., 0], field.kind, to, np.arange(columns), width, align_corners)
-    y = convert_axis(
-        values[..., 1], field.kind, to, np.arange(rows)[:, None], height, align_corners
-    )
-    return replace(
-        field,
-        kind=to,
-        values=np.stack([x, y], axis=-1),
-        align_corners=align_corners if to == "grid" else None,
-        shift=field.shift if to == field.kind else None,
-        half_bits=0,
-    )

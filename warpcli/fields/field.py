@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from warpcli.arrays import Array, Sliceable, as_array, to_nhwc
+from warpcli.arrays import Array, Sliceable, as_array, refuse_volume, to_nhwc
 from warpcli.errors import Notice, WarpError
 
 Kind: TypeAlias = Literal["flow", "grid", "map"]
@@ -53,6 +53,7 @@ def field_layout(shape: tuple[int, ...]) -> str:
     """The layout of `[N,] H, W, 2` or `[N,] 2, H, W`. The first wins where both fit."""
     if len(shape) in (3, 4) and 2 in (shape[-1], shape[-3]):
         return ("nhwc" if shape[-1] == 2 else "nchw")[-len(shape) :]
+    refuse_volume(shape)
     raise WarpError(
         f"shape {shape} is not a field's, which is [N,] H, W, 2 or [N,] 2, H, W. "
         "Stack x and y along an axis of size 2."

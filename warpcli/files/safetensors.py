@@ -14,11 +14,10 @@ from typing import Any, BinaryIO, Self
 
 import numpy as np
 
-from warpcli.arrays import Array, DType
+from warpcli.arrays import Array, DType, named_dtype
 from warpcli.errors import WarpError, unknown_name
 from warpcli.files.source import Source, bytes_of, damaged, open_source
 from warpcli.limits import MAX_HEADER_BYTES
-from warpcli.quant.formats import named_dtype
 
 TYPE_NAMES = {
     "BOOL": "bool",

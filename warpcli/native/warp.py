@@ -39,8 +39,14 @@ def as_buffer(array: Array) -> Array:
     return array if array.dtype.isbuiltin == 1 else array.view(f"u{array.itemsize}")
 
 
-def warp_kernel() -> Callable[..., Sequence[int] | None]:
-    return _function("warp")
+def warp(arguments: Sequence[object]) -> Sequence[int] | None:
+    counts: Sequence[int] | None = _function("warp")(*arguments)
+    return counts
+
+
+def whole_warp(code: bytes, layouts: Sequence[str]) -> Callable[[Array, Array, Array], object]:
+    """A kernel of a source, a field and an output in these layouts. It gives None, or counts."""
+    return functools.partial(_function("warp_whole"), code, *(name.encode() for name in layouts))
 
 
 def reach(code: bytes, field: Array, tile_y: int, tile_x: int) -> tuple[int, int, int, int]:

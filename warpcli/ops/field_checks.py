@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from warpcli.arrays import Array
 from warpcli.engines.job import Job
 from warpcli.errors import Notice, WarpError
 from warpcli.fields.field import Field
@@ -62,12 +63,22 @@ def field_notices(job: Job, field: Field) -> tuple[Notice, ...]:
     return tuple(notices)
 
 
+def may_be_pixels(values: Array) -> bool:
+    """A first look at three values, which nearly every true grid passes."""
+    item = values.item
+    return not (
+        -1.5 < item(0) < 1.5 and -1.5 < item(-1) < 1.5 and -1.5 < item(values.size // 3) < 1.5
+    )
+
+
 def _looks_like_pixels(field: Field) -> bool:
     """Judged on a few pixels. A bird's-eye grid is mostly outside, but not with so few inside."""
     if 0 in field.values.shape:
         return False
     height, width = field.size
     if isinstance(field.values, np.ndarray):
+        if not may_be_pixels(field.values):
+            return False
         sample = field.values[0, :: -(-height // 32), :: -(-width // 32)]
     else:
         rows = slice(height // 2, height // 2 + 1)

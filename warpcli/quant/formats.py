@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from warpcli.arrays import Array, DType
+from warpcli.arrays import Array, DType, named_dtype
 from warpcli.errors import unknown_name
 
 ROUND_MODES = ("rint", "round")
@@ -119,13 +119,3 @@ def find_format(given: object) -> Format:
     if name not in FORMATS:
         raise unknown_name("dst_type", name, (*FORMATS, "fp8"))
     return FORMATS[name]
-
-
-def named_dtype(name: str) -> DType:
-    """A type of NumPy's or of `ml_dtypes`."""
-    if name.startswith(("bfloat", "float8")):
-        import ml_dtypes
-
-        scalar: type[np.generic] = getattr(ml_dtypes, name)
-        return np.dtype(scalar)
-    return np.dtype(name)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warpcli.arrays import DType
+from warpcli.arrays import DType, named_dtype
 from warpcli.batch.quantize.job import Advance, FileResult, Job, TensorResult
 from warpcli.batch.quantize.loaders import kept_modules, loader_notices
 from warpcli.batch.quantize.stream import Change, Read, Rewrite, Write
@@ -17,7 +17,6 @@ from warpcli.files.block_quantized import scale_name
 from warpcli.files.checkpoint import Checkpoint, Shard
 from warpcli.files.safetensors import TensorInfo
 from warpcli.quant import kernels
-from warpcli.quant.formats import named_dtype
 from warpcli.quant.pieces import Piece, scale_shape
 from warpcli.quant.quality import Quality
 from warpcli.quant.selection import Selection

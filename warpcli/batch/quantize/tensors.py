@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from warpcli.arrays import Array
+from warpcli.arrays import Array, named_dtype
 from warpcli.batch.quantize.job import Advance, FileResult, Job, TensorResult
 from warpcli.errors import WarpError
 from warpcli.files import block_quantized as layout
@@ -17,7 +17,6 @@ from warpcli.files.source import Source, open_source, split_member
 from warpcli.files.table import open_raster, raster_of, write_raster
 from warpcli.limits import check_pixels
 from warpcli.quant import tensor
-from warpcli.quant.formats import named_dtype
 from warpcli.quant.pieces import scale_shape
 from warpcli.quant.settings import Settings
 

@@ -72,11 +72,11 @@ ALWAYS_INLINE F64 abs(F64 v) { return F64(I64(v) & INT64_MAX); }
 
 // Both give `b` where either side is NaN.
 template <class V>
-ALWAYS_INLINE V min(V a, V b) {
+constexpr ALWAYS_INLINE V min(V a, V b) {
   return a < b ? a : b;
 }
 template <class V>
-ALWAYS_INLINE V max(V a, V b) {
+constexpr ALWAYS_INLINE V max(V a, V b) {
   return a > b ? a : b;
 }
 

@@ -8,6 +8,9 @@
 
 namespace {
 
+#define INLINE_LAMBDA __attribute__((always_inline))
+#define NEVER_INLINE __attribute__((noinline))
+
 struct Half {
   uint16_t bits;
 };
@@ -28,6 +31,15 @@ ALWAYS_INLINE auto with_narrow_type(int64_t type, F f) {
 template <class F>
 ALWAYS_INLINE auto with_wide_type(int64_t type, F f) {
   return type == kI32 ? f(int32_t{}) : type == kU32 ? f(uint32_t{}) : f(double{});
+}
+
+// Calls `f` with the constant `value`, which is one of those listed or else taken as the last.
+template <int First, int... Rest, class F>
+ALWAYS_INLINE auto with_constant(int64_t value, F f) {
+  if constexpr (sizeof...(Rest) > 0) {
+    if (value != First) return with_constant<Rest...>(value, f);
+  }
+  return f(std::integral_constant<int, First>{});
 }
 
 template <class V>
@@ -83,6 +95,32 @@ ALWAYS_INLINE void transpose(U32* rows) {
   rows[2] = pick<0, 1, 4, 5>(b, d), rows[3] = pick<2, 3, 6, 7>(b, d);
 }
 
+// Of kLanes vectors.
+ALWAYS_INLINE void transpose_all(F32* vectors) {
+  U32 rows[kLanes];
+  UNROLL for (int i = 0; i < kLanes; ++i) rows[i] = U32(vectors[i]);
+  transpose(rows);
+#if WARPCLI_X86
+  transpose(rows + 4);
+  UNROLL for (int i = 0; i < 4; ++i) exchange_blocks(rows[i], rows[i + 4]);
+#endif
+  UNROLL for (int i = 0; i < kLanes; ++i) vectors[i] = F32(rows[i]);
+}
+
+// kLanes neighbouring elements.
+template <class T>
+ALWAYS_INLINE F32 load_elements(const char* from) {
+  if constexpr (std::is_same_v<T, float>) return load<F32>(from);
+  else if constexpr (std::is_same_v<T, Half>) return from_half(load<Halves>(from));
+  else return convert<F32>(I32(widen(load<Vec<T, kLanes>>(from))));
+}
+
+template <class T>
+ALWAYS_INLINE auto load_element(const char* from) {
+  if constexpr (std::is_same_v<T, Half>) return from_half(splat<Halves>(load<uint16_t>(from)))[0];
+  else return load<T>(from);
+}
+
 // Splits interleaved pairs.
 ALWAYS_INLINE void load_pairs(const char* from, F32& x, F32& y) {
   const U32 a = load_blocks(from, from + kVectorBytes);
@@ -95,7 +133,14 @@ ALWAYS_INLINE void load_pairs(const char* from, F64& x, F64& y) {
   x = F64(pick<0, 1, 4, 5>(a, b)), y = F64(pick<2, 3, 6, 7>(a, b));
 }
 
-// How far past a run of pixels `gather` and `scatter` may touch.
+ALWAYS_INLINE void store_pairs(char* to, U32 x, U32 y) {
+  UNROLL for (int block = 0; block < kLanes / 4; ++block) {
+    store(to + 32 * block, block_of(pick<0, 4, 1, 5>(x, y), block));
+    store(to + 32 * block + 16, block_of(pick<2, 6, 3, 7>(x, y), block));
+  }
+}
+
+// How far past a run of pixels `gather` may read.
 constexpr int kOverrun = 4;
 constexpr int words_for(int bytes) { return bytes <= 8 ? (bytes + 3) / 4 : (bytes + 15) / 16 * 4; }
 
@@ -166,12 +211,13 @@ ALWAYS_INLINE V saturate(V v) {
 }
 
 // Each lane's value as a T, in the low bits of a word.
-template <class T>
+template <class T, bool InRange>
 ALWAYS_INLINE U32 element_bits(F32 v) {
+  if constexpr (std::is_integral_v<T> && !InRange) v = saturate<T>(v);
   if constexpr (std::is_same_v<T, float>) return U32(v);
   else if constexpr (std::is_same_v<T, Half>) return widen(to_half(v));
-  else if constexpr (std::is_signed_v<T>) return U32(round_to_int(saturate<T>(v))) & ((1 << 8 * sizeof(T)) - 1);
-  else return U32(round_to_int(saturate<T>(v)));
+  else if constexpr (std::is_signed_v<T>) return U32(round_to_int(v)) & ((1 << 8 * sizeof(T)) - 1);
+  else return U32(round_to_int(v));
 }
 
 // The shuffle that closes the gaps between pixels of `Bytes` bytes that lie `Slot` apart.
@@ -184,13 +230,14 @@ struct Closing {
 };
 
 // Writes each lane's C channels as neighbouring pixels, in rising order.
-template <class T, int C>
+template <class T, int C, bool InRange = false>
 ALWAYS_INLINE void scatter(char* to, const F32* channels) {
   constexpr int kBytes = C * sizeof(T), kWords = words_for(kBytes), kPerWord = 4 / sizeof(T);
   U32 words[kWords] = {};
   UNROLL for (int c = 0; c < C; ++c)
-    words[c / kPerWord] |= element_bits<T>(channels[c]) << (c % kPerWord * 8 * sizeof(T));
+    words[c / kPerWord] |= element_bits<T, InRange>(channels[c]) << (c % kPerWord * 8 * sizeof(T));
   if constexpr (kBytes == 4) return store(to, words[0]);
+  if constexpr (std::is_same_v<T, Half> && C == 1) return store(to, to_half(channels[0]));
   if constexpr (kWords == 4) transpose(words);
   if constexpr (kWords == 2) {
     const U32 low = pick<0, 4, 1, 5>(words[0], words[1]);
@@ -204,12 +251,16 @@ ALWAYS_INLINE void scatter(char* to, const F32* channels) {
   UNROLL for (int block = 0; block < kLanes / 4; ++block) {
     UNROLL for (int i = 0; i < kWords; ++i) {
       const auto bytes = block_of(words[i], block);
-      std::memcpy(to + (block * kWords + i) * kFilled, &bytes, kFilled == 12 ? 16 : kFilled);
+      const int place = block * kWords + i;
+      const bool overwritten = kFilled == 12 && place + 1 < kLanes / 4 * kWords;
+      if (overwritten) store(to + place * kFilled, bytes);
+      else if (kFilled == 12) store(to + place * 12, Vec<uint64_t, 2>(bytes)[0]), store(to + place * 12 + 8, bytes[2]);
+      else std::memcpy(to + place * kFilled, &bytes, kFilled);
     }
   }
 }
 
-template <class T, int C>
+template <class T, int C, bool InRange = false>
 ALWAYS_INLINE void scatter(char* to, const F64* channels) {
   static_assert(C == 1);
   F64 v = channels[0];

@@ -65,16 +65,15 @@ class FieldRows {
     const int padded = (count + kStep - 1) / kStep * kStep;
     const char* from = task_.field.at(n, y, x);
     if (pitch != 2 * kItem || gap != kItem || padded != count) {
-      auto interleave = [&](int64_t pitch, int64_t gap) {
-        for (int i = 0; i < count; ++i) {
-          store(stored_ + 2 * i * kItem, load<Stored>(from + i * pitch));
-          store(stored_ + (2 * i + 1) * kItem, load<Stored>(from + i * pitch + gap));
-        }
-      };
-      if (pitch == kItem) interleave(kItem, gap);  // constants let the compiler vectorize
-      else if (pitch == 2 * kItem && gap == kItem) std::memcpy(stored_, from, count * pitch);
-      else interleave(pitch, gap);
-      for (int i = count; i < padded; ++i)
+      int i = 0;
+      if (pitch == 2 * kItem && gap == kItem) std::memcpy(stored_, from, (i = count) * pitch);
+      for (; pitch == 4 && kItem == 4 && i + kLanes <= count; i += kLanes)
+        store_pairs(stored_ + 8 * i, load<U32>(from + 4 * i), load<U32>(from + 4 * i + gap));
+      for (; i < count; ++i) {
+        store(stored_ + 2 * i * kItem, load<Stored>(from + i * pitch));
+        store(stored_ + (2 * i + 1) * kItem, load<Stored>(from + i * pitch + gap));
+      }
+      for (; i < padded; ++i)
         std::memcpy(stored_ + 2 * i * kItem, stored_ + 2 * (count - 1) * kItem, 2 * kItem);
       from = stored_;
     }
@@ -90,52 +89,89 @@ class FieldRows {
   alignas(64) Real converted_[2 * kMaxColumns];
 };
 
-// The rules, with their common cases apart so that each loop is compiled without branches.
+// What is left of each rule once the field has its kind. A loop is compiled for each.
 enum Formula { kItself, kPlusPixel, kUnnormalize, kNpuUnnormalize, kFixedPoint };
 
 template <class F>
-ALWAYS_INLINE void with_formula(const Settings& s, F f) {
-  if (s.rule == kBpu) f(std::integral_constant<Formula, kFixedPoint>{});
-  else if (s.rule == kNpu) f(std::integral_constant<Formula, kNpuUnnormalize>{});
-  else if (kind_for(s) == kGrid) f(std::integral_constant<Formula, kUnnormalize>{});
-  else if (s.kind == kFlow) f(std::integral_constant<Formula, kPlusPixel>{});
-  else f(std::integral_constant<Formula, kItself>{});
+ALWAYS_INLINE auto with_formula(const Settings& s, F f) {
+  const Formula formula = s.rule == kBpu         ? kFixedPoint
+                          : s.rule == kNpu       ? kNpuUnnormalize
+                          : kind_for(s) == kGrid ? kUnnormalize
+                          : s.kind == kFlow      ? kPlusPixel
+                                                 : kItself;
+  return with_constant<kItself, kPlusPixel, kUnnormalize, kNpuUnnormalize, kFixedPoint>(formula, f);
 }
 
 template <class Real>
-struct Locator {
+struct Position {
+  Vec<Real> x, y;
+};
+
+// The positions of one row of a tile, a vector at a time.
+template <class Real>
+class Locator {
+ public:
   using V = Vec<Real>;
-  Real unit, step, least, most;
-  bool aligned, from_map;
-  int64_t rounding;
+  static constexpr int kN = kLanesOf<V>;
   MaskOf<V> saturated = {};
 
-  explicit Locator(const Task& task) {
+  ALWAYS_INLINE Locator(const Task& task, const char* pairs, int64_t y, int64_t x) : pairs_(pairs) {
     const Settings& s = task.settings;
-    unit = 1 << s.shift, step = 1 / unit;
-    least = s.saturate ? -32768 : -0x1p100 * unit, most = s.saturate ? 32767 : 0x1p100 * unit;
-    aligned = s.align_corners, rounding = s.rounding;
-    from_map = s.kind == kMap && task.field.item == sizeof(Real);
+    row_ = splat<V>(task.tile_y + y), columns_ = iota<V>() + Real(task.tile_x + x);
+    width_ = s.width, height_ = s.height;
+    unit_ = 1 << s.shift, step_ = 1 / unit_;
+    least_ = s.saturate ? -32768 : -0x1p100 * unit_, most_ = s.saturate ? 32767 : 0x1p100 * unit_;
+    aligned_ = s.align_corners, rounding_ = s.rounding;
+    from_map_ = s.kind == kMap && task.field.item == sizeof(Real);
   }
 
-  template <Formula F>
-  ALWAYS_INLINE V position(V v, V pixel, Real size) {
+  template <int F>
+  ALWAYS_INLINE Position<Real> here() {
+    V x, y;
+    load_pairs(pairs_, x, y);
+    return {along<F>(x, columns_, width_), along<F>(y, row_, height_)};
+  }
+  ALWAYS_INLINE void advance() { pairs_ += 2 * sizeof(V), columns_ += kN; }
+
+ private:
+  template <int F>
+  ALWAYS_INLINE V along(V v, V pixel, Real size) {
     constexpr Real kHalf = 0.5;
     if constexpr (F == kItself) return v;
     if constexpr (F == kPlusPixel) return pixel + v;
     if constexpr (F == kUnnormalize)
-      return aligned ? (v + 1) * kHalf * (size - 1) : ((v + 1) * size - 1) * kHalf;
+      return aligned_ ? (v + 1) * kHalf * (size - 1) : ((v + 1) * size - 1) * kHalf;
     if constexpr (F == kNpuUnnormalize)
-      return aligned ? (v + 1) * ((size - 1) * kHalf) : (v + 1) * (size * kHalf) - kHalf;
+      return aligned_ ? (v + 1) * ((size - 1) * kHalf) : (v + 1) * (size * kHalf) - kHalf;
     if constexpr (F == kFixedPoint) {
-      if (from_map) v -= pixel;
+      if (from_map_) v -= pixel;
       // Clamping to whole numbers commutes with rounding. v - v is NaN unless v is finite.
-      V d = clamp(v * unit, least, most);
-      saturated |= d != v * unit;
-      if (rounding != kUnrounded) d = rounding == kHalfUp ? round_half_up(d) : rint(d);
-      return (pixel + (v - v)) + d * step;
+      V d = clamp(v * unit_, least_, most_);
+      saturated |= d != v * unit_;
+      if (rounding_ == kHalfUp) d = round_half_up(d);
+      else if (rounding_ == kHalfEven) d = rint(d);
+      return (pixel + (v - v)) + d * step_;
     }
   }
+
+  const char* pairs_;
+  V row_, columns_;
+  Real width_, height_, unit_, step_, least_, most_;
+  bool aligned_, from_map_;
+  int rounding_;
 };
+
+// Calls `visit(first, position)` for each vector of a row, where speed matters less.
+template <class Real, class Visit>
+void each_position(const Task& task, FieldRows<Real>& field, int64_t n, int64_t y, Counts& counts, Visit visit) {
+  const int64_t width = task.field.shape[2];
+  for (int64_t x = 0; x < width; x += kMaxColumns) {
+    const int columns = min<int64_t>(kMaxColumns, width - x);
+    Locator<Real> locator(task, field.read(n, y, x, columns), y, x);
+    for (int i = 0; i < columns; i += locator.kN, locator.advance())
+      visit(x + i, with_formula(task.settings, [&](auto f) INLINE_LAMBDA { return locator.template here<f.value>(); }));
+    counts.saturated += any(locator.saturated);
+  }
+}
 
 }  // namespace

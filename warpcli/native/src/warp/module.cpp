@@ -18,14 +18,15 @@ const Kernels* kernels_for(int isa) {
   return nullptr;
 }
 
-// None gives a view of nothing.
-bool view_of(PyObject* object, bool writable, Buffer& buffer, View& view) {
+// None gives a view of nothing. `layout` names the buffer's axes, with letters of "nhwc".
+bool view_of(PyObject* object, bool writable, Buffer& buffer, View& view, const char* layout = "nhwc") {
   if (object == Py_None) return true;
-  if (!buffer.acquire(object, 4, writable)) return false;
+  if (!buffer.acquire(object, std::strlen(layout), writable)) return false;
   view.data = static_cast<char*>(buffer.view.buf), view.item = buffer.view.itemsize;
   for (int axis = 0; axis < 4; ++axis) {
-    view.shape[axis] = buffer.view.shape[axis];
-    view.stride[axis] = buffer.view.strides[axis];
+    const char* letter = std::strchr(layout, "nhwc"[axis]);
+    view.shape[axis] = letter ? buffer.view.shape[letter - layout] : 1;
+    view.stride[axis] = letter ? buffer.view.strides[letter - layout] : 0;
   }
   // An axis of one element may have any stride.
   if (view.shape[3] == 1) view.stride[3] = view.item;
@@ -48,6 +49,13 @@ bool field_is_sound(const Task& t) {
          t.settings.shift >= 0 && t.settings.shift <= 8 && t.first_row >= 0;
 }
 
+bool fits_blocks(const Task& t) {
+  const Settings& s = t.settings;
+  return s.mode == kBilinear && !s.wide && t.source.shape[1] == s.height && t.source.shape[2] == s.width &&
+         s.width >= 8 && s.height * s.width <= 1 << 24 && t.source.stride[2] == t.source.item &&
+         t.out.stride[2] == t.out.item;
+}
+
 bool is_sound(const Task& t, Py_ssize_t constant_bytes) {
   const Settings& s = t.settings;
   const int64_t channels = t.source.shape[3], images = t.source.shape[0];
@@ -55,16 +63,36 @@ bool is_sound(const Task& t, Py_ssize_t constant_bytes) {
                                         : holds(t.source, s.source_type, s.wide) && holds(t.out, s.out_type, s.wide);
   const bool heads = t.heads.data ? t.heads.item == 4 && t.heads.shape[0] > images && t.heads.shape[3] >= channels
                                   : s.exact_rows >= s.height;
-  return field_is_sound(t) && t.source.data && t.out.data && types && heads && covers(t.field, t.out) &&
+  return field_is_sound(t) && (!s.by_blocks || fits_blocks(t)) && t.source.data && t.out.data && types && heads && covers(t.field, t.out) &&
          (!t.mask.data || (covers(t.mask, t.out) && t.mask.item == 1)) &&
          (images == 1 || images == t.out.shape[0]) && t.out.shape[3] == channels &&
          t.source.shape[1] > 0 && t.source.shape[2] > 0 && t.out.shape[2] > 0 &&
          t.end_row <= t.out.shape[0] * t.out.shape[1] &&
-         constant_bytes == 2 * channels * (s.mode == kNearest ? t.out.item : 8);
+         constant_bytes >= 2 * channels * (s.mode == kNearest ? t.out.item : 8);
 }
 
 bool has_short_offsets(const View& source) {
   return std::llabs(source.shape[1] * source.stride[1]) + std::llabs(source.shape[2] * source.stride[2]) < INT32_MAX;
+}
+
+PyObject* run(int isa, const char* program, Py_ssize_t program_bytes, Task& task) {
+  const Py_ssize_t constant_bytes = program_bytes - Py_ssize_t{sizeof(Settings)};
+  if (constant_bytes < 0) return fail("the program is too short");
+  std::memcpy(&task.settings, program, sizeof(Settings));
+  task.fill = program + sizeof(Settings), task.outside = task.fill + constant_bytes / 2;
+  if (!is_sound(task, constant_bytes)) return fail("the buffers do not fit the program");
+  const Kernels* kernels = kernels_for(has_short_offsets(task.source) ? isa : kScalar);
+  if (!kernels) return nullptr;
+
+  Counts counts = {};
+  PyThreadState* thread = PyEval_SaveThread();
+  const bool done = kernels->warp(task, counts);
+  PyEval_RestoreThread(thread);
+  if (!done) return PyErr_NoMemory();
+  if (!(counts.non_finite | counts.leaked | counts.strayed | counts.saturated)) Py_RETURN_NONE;
+  using Count = long long;
+  return Py_BuildValue("LLLL", Count(counts.non_finite), Count(counts.leaked), Count(counts.strayed),
+                       Count(counts.saturated));
 }
 
 PyObject* warp(PyObject*, PyObject* args) {
@@ -82,25 +110,25 @@ PyObject* warp(PyObject*, PyObject* args) {
       !view_of(out, true, held[2], task.out) || !view_of(mask, true, held[3], task.mask) ||
       !view_of(heads, false, held[4], task.heads))
     return nullptr;
-  const Py_ssize_t constant_bytes = program_bytes - Py_ssize_t{sizeof(Settings)};
-  if (constant_bytes < 0) return fail("the program is too short");
-  std::memcpy(&task.settings, program, sizeof(Settings));
-  task.fill = program + sizeof(Settings), task.outside = task.fill + constant_bytes / 2;
   task.source_y = place[0], task.source_x = place[1], task.tile_y = place[2], task.tile_x = place[3];
   task.first_row = first_row, task.end_row = end_row;
-  if (!is_sound(task, constant_bytes)) return fail("the buffers do not fit the program");
-  const Kernels* kernels = kernels_for(has_short_offsets(task.source) ? isa : kScalar);
-  if (!kernels) return nullptr;
+  return run(isa, program, program_bytes, task);
+}
 
-  Counts counts = {};
-  PyThreadState* thread = PyEval_SaveThread();
-  const bool done = kernels->warp(task, counts);
-  PyEval_RestoreThread(thread);
-  if (!done) return PyErr_NoMemory();
-  if (!(counts.non_finite | counts.leaked | counts.strayed | counts.saturated)) Py_RETURN_NONE;
-  using Count = long long;
-  return Py_BuildValue("LLLL", Count(counts.non_finite), Count(counts.leaked), Count(counts.strayed),
-                       Count(counts.saturated));
+PyObject* warp_whole(PyObject*, PyObject* args) {
+  int isa;
+  const char *program, *layouts[3];
+  Py_ssize_t program_bytes;
+  PyObject *source, *field, *out;
+  if (!PyArg_ParseTuple(args, "iy#yyyOOO", &isa, &program, &program_bytes, layouts, layouts + 1, layouts + 2, &source, &field, &out))
+    return nullptr;
+  Task task = {};
+  Buffer held[3];
+  if (!view_of(source, false, held[0], task.source, layouts[0]) || !view_of(field, false, held[1], task.field, layouts[1]) ||
+      !view_of(out, true, held[2], task.out, layouts[2]))
+    return nullptr;
+  task.end_row = task.out.shape[0] * task.out.shape[1];
+  return run(isa, program, program_bytes, task);
 }
 
 PyObject* reach(PyObject*, PyObject* args) {
@@ -116,8 +144,7 @@ PyObject* reach(PyObject*, PyObject* args) {
   if (!kernels || !view_of(field, false, held, task.field)) return nullptr;
   if (size_t(program_bytes) < sizeof(Settings)) return fail("the program is too short");
   std::memcpy(&task.settings, program, sizeof(Settings));
-  task.settings.exact_rows = task.source.shape[1] = task.settings.height;
-  task.source.shape[2] = task.settings.width;
+  task.settings.exact_rows = task.settings.height;
   task.tile_y = tile_y, task.tile_x = tile_x, task.end_row = task.field.shape[0] * task.field.shape[1];
   if (!field_is_sound(task)) return fail("the field does not fit the program");
 
@@ -171,6 +198,7 @@ PyMethodDef methods[] = {
     {"warp", warp, METH_VARARGS,
      "warp(isa, program, source, field, out, first_row, end_row[, mask, heads, source_y, source_x, "
      "tile_y, tile_x]): the counts, or None if all are 0."},
+    {"warp_whole", warp_whole, METH_VARARGS, "warp_whole(isa, program, three layouts, source, field, out): as warp."},
     {"reach", reach, METH_VARARGS, "reach(isa, program, field, tile_y, tile_x): top, bottom, left, right."},
     {"survey", survey, METH_VARARGS, "survey(isa, type, values): the largest finite magnitude, and the rest's count."},
     {"encode", encode, METH_VARARGS, "encode(isa, type, values, out, scale, half_up): to int8, or float16 if scale is 0."},

@@ -2,16 +2,23 @@
 // of engines/taps.py. K is the number of taps along an axis.
 #pragma once
 
-#include "lanes.h"
+#include "locate.h"
 
 namespace {
 
 enum Shape : uint8_t {
-  kInside,   // every tap is inside: `origin` says all
-  kBlank,    // no tap is inside
-  kEdge,     // each tap has its own offset and mask
-  kLastEdge, // and some lie so near the buffer's end that only their own bytes may be read
-  kStray,    // and their addresses are summed in float32
+  kInside,     // every tap is inside: `origin` says all
+  kBlank,      // every pixel has a source, and no tap is inside
+  kUntouched,  // no tap is inside
+  kEdge,       // each tap has its own offset and mask
+  kLastEdge,   // and some lie so near the buffer's end that only their own bytes may be read
+  kStray,      // and their addresses are summed in float32
+};
+
+// Neighbouring groups of one shape. It is stored at the index of the first.
+struct Span {
+  Shape shape;
+  int16_t groups;
 };
 
 template <class Real, int K>
@@ -78,6 +85,12 @@ ALWAYS_INLINE int64_t stray_distance(float y, float x, int64_t width, int64_t ch
   return int64_t(offset) - (int64_t(y) * width + int64_t(x)) * channels;
 }
 
+// The part of the input that is in memory, and its strides in bytes.
+struct Frame {
+  int64_t top, left, rows, columns, y_stride, x_stride;
+  bool overruns;  // reading a pixel may touch the kOverrun bytes after it
+};
+
 template <class Real, int K>
 class Tapper {
  public:
@@ -85,85 +98,152 @@ class Tapper {
   using M = MaskOf<V>;
   static constexpr int kN = kLanesOf<V>, kBefore = K == 4, kAfter = K / 2;
 
-  // `overruns`: reading a pixel may touch the kOverrun bytes after it.
-  Tapper(const Task& task, bool overruns)
-      : s_(task.settings), width_(s_.width), height_(s_.height), channels_(task.source.shape[3]) {
-    const int64_t rows = task.source.shape[1], columns = task.source.shape[2];
-    y_stride_ = task.source.stride[1], x_stride_ = task.source.stride[2];
-    top_ = task.source_y, bottom_ = task.source_y + rows - 1;
-    left_ = task.source_x, right_ = task.source_x + columns - 1;
-    start_ = Unsigned(task.source_y) * y_stride_ + Unsigned(task.source_x) * x_stride_;
-    x_from_ = left_ + kBefore, x_to_ = right_ + 1 - kAfter;
-    y_from_ = top_ + kBefore, y_to_ = min<Real>(bottom_ + 1, s_.exact_rows) - kAfter;
+  Tapper(const Task& task, const Frame& frame)
+      : task_(task), s_(task.settings), width_(s_.width), height_(s_.height),
+        top_(frame.top), bottom_(frame.top + frame.rows - 1),
+        left_(frame.left), right_(frame.left + frame.columns - 1) {
+    y_stride_ = splat<Places>(frame.y_stride), x_stride_ = splat<Places>(frame.x_stride);
+    start_ = y_stride_ * Unsigned(frame.top) + x_stride_ * Unsigned(frame.left);
+    x_from_ = splat<V>(left_ + kBefore), x_to_ = splat<V>(right_ + 1 - kAfter);
+    y_from_ = splat<V>(top_ + kBefore), y_to_ = splat<V>(min<Real>(bottom_ + 1, s_.exact_rows) - kAfter);
     last_safe_ = std::numeric_limits<Offset>::max();
-    if (overruns) {  // the row that lies last in memory takes the careful way
-      if (y_stride_ >= kOverrun) y_to_ -= 1;
-      else y_from_ = y_stride_ <= -kOverrun ? y_from_ + 1 : y_to_;
-      last_safe_ = max<Offset>(0, (rows - 1) * y_stride_) + max<Offset>(0, (columns - 1) * x_stride_) - kOverrun;
+    if (frame.overruns) {  // the row that lies last in memory takes the careful way
+      if (frame.y_stride >= kOverrun) y_to_ -= 1;
+      else y_from_ = frame.y_stride <= -kOverrun ? y_from_ + 1 : y_to_;
+      last_safe_ = max<int64_t>(0, (frame.rows - 1) * frame.y_stride) +
+                   max<int64_t>(0, (frame.columns - 1) * frame.x_stride) - kOverrun;
     }
-    shifted_by_reflection_ = K < 4 && s_.padding == kReflection && !s_.align_corners;
   }
 
-  // The common case, where no padding can matter. NaN fails each comparison.
-  ALWAYS_INLINE bool all_inside(V x, V y, Group<Real, K>& group) const {
-    constexpr Real kHalf = 0.5;
-    if (shifted_by_reflection_) x = (x + kHalf) - kHalf, y = (y + kHalf) - kHalf;
-    const V x0 = first_place(x), y0 = first_place(y);
-    if (!all((x0 >= x_from_) & (x0 < x_to_) & (y0 >= y_from_) & (y0 < y_to_))) return false;
-    store(group.origin, offsets(y0, x0));
-    weigh(x, y, x0, y0, group);
-    return true;
+  // Fills a row's spans, groups and edges. `ahead` is memory to fetch meanwhile.
+  template <int F>
+  NEVER_INLINE void find(const char* pairs, int64_t y, int64_t x, int pixels, const char* ahead, Span* spans,
+                         Group<Real, K>* groups, Edge<Real, K>* edges, Counts& counts) const {
+    Locator<Real> locator(task_, pairs, y, x);
+    const int end = (pixels + kN - 1) / kN;
+    const bool mirrors = K < 4 && s_.padding == kReflection && !s_.align_corners;
+    const bool snapped = F == kFixedPoint && snaps();
+    auto here = [&]() INLINE_LAMBDA {
+      const Position<Real> at = locator.template here<F>();
+      return snapped ? snap(at) : at;
+    };
+    for (int g = 0; g < end;) {
+      int first = g;
+      for (; g < end && all_inside(here(), mirrors, groups[g]); ++g, locator.advance())
+        __builtin_prefetch(ahead + g * 2 * sizeof(V));
+      if (g > first) spans[first] = {kInside, int16_t(g - first)};
+      first = g;
+      for (; g < end && s_.padding == kZeros && all_blank(here()); ++g, locator.advance())
+        __builtin_prefetch(ahead + g * 2 * sizeof(V));
+      if (g > first) {
+        spans[first] = {kBlank, int16_t(g - first)};
+        if (s_.reads_origin) counts.leaked += min(g * kN, pixels) - first * kN;
+      } else if (g < end) {
+        __builtin_prefetch(ahead + g * 2 * sizeof(V));
+        const Position<Real> at = here();
+        spans[g] = {general(at.x, at.y, pixels - g * kN, groups[g], edges[g], counts), 1};
+        ++g, locator.advance();
+      }
+    }
+    counts.saturated += any(locator.saturated);
   }
 
-  // Any case. `real` marks the lanes that are pixels of the tile.
-  Shape general(V x, V y, M real, Group<Real, K>& group, Edge<Real, K>& edge, Counts& counts) const {
-    const M finite = is_finite(x) & is_finite(y);
-    counts.non_finite += count(real & ~finite);
-    const bool guarded = s_.rule == kNpu;
-    edge.has_source = guarded && !s_.sparse ? ~M{} : finite;
-    x = keep(edge.has_source, x), y = keep(edge.has_source, y);
-    if (K < 4) x = pad(x, width_, s_), y = pad(y, height_, s_);
-    if (guarded) x = abs(x) <= 0x1p31f ? x : -100, y = abs(y) <= 0x1p31f ? y : -100;
+  // The BPU's nearest rounds half up.
+  bool snaps() const { return K == 1 && s_.rule == kBpu && s_.rounding != kUnrounded; }
+  static ALWAYS_INLINE Position<Real> snap(Position<Real> at) { return {round_half_up(at.x), round_half_up(at.y)}; }
 
+  // Any case. Only the first `pixels` lanes are counted.
+  NEVER_INLINE Shape general(V x, V y, int pixels, Group<Real, K>& group, Edge<Real, K>& edge, Counts& counts) const {
+    const M real = iota<V>() < Real(pixels);
+    edge.has_source = settle(x, y, real, counts);
     const V x0 = first_place(x), y0 = first_place(y);
     M x_inside[K], y_inside[K];
     edge.touches = edge.has_source & places(x0, width_, edge.x, x_inside) & places(y0, height_, edge.y, y_inside);
     if (s_.reads_origin)
       counts.leaked += count(real & edge.has_source & ~(x_inside[0] & x_inside[K - 1] & y_inside[0] & y_inside[K - 1]));
-    if (!any(edge.touches)) return kBlank;
+    if (!any(edge.touches)) return kUntouched;
 
-    weigh(x, y, x0, y0, group);
-    bool last = false;
-    UNROLL for (int j = 0; j < K; ++j) {
+    weigh<false>(x, y, x0, y0, group);
+    Places columns[K];
+    Vec<Offset, kN> last = {};
+    // Clamping to the frame keeps every read in the buffer, whatever the caller passed.
+    UNROLL for (int i = 0; i < K; ++i) columns[i] = whole(clamp(edge.x[i], left_, right_)) * x_stride_ - start_;
+    for (int j = 0; j < K; ++j) {
+      const Places row = whole(clamp(edge.y[j], top_, bottom_)) * y_stride_;
       UNROLL for (int i = 0; i < K; ++i) {
         const M inside = edge.inside[K * j + i] = x_inside[i] & y_inside[j] & edge.has_source;
-        // Clamping to the window keeps every read in the buffer, whatever the caller passed.
-        const auto at = offsets(clamp(edge.y[j], top_, bottom_), clamp(edge.x[i], left_, right_));
+        const auto at = Vec<Offset, kN>(row + columns[i]);
         store(edge.offset[K * j + i], at);
-        last |= any(convert<M>(at > last_safe_));
+        last |= at > last_safe_;
         if (K == 2 && s_.reads_origin) group.weight[K * j + i] = keep(inside, group.weight[K * j + i]);
       }
     }
     if (K == 2 && s_.exact_rows < s_.height && any(edge.touches & (edge.y[K - 1] >= Real(s_.exact_rows)))) {
-      if (const int strayed = count_strays(edge, real)) return counts.strayed += strayed, kStray;
+      if (const int strayed = count_strays(edge, pixels)) return counts.strayed += strayed, kStray;
     }
-    return last ? kLastEdge : kEdge;
+    return any(convert<M>(last)) ? kLastEdge : kEdge;
+  }
+
+  // Bilinear, for a frame with a margin of two pixels that hold what stands in outside.
+  ALWAYS_INLINE void within_margin(V x, V y, int pixels, Group<Real, K>& group, Counts& counts) const {
+    const M real = iota<V>() < Real(pixels), has_source = settle(x, y, real, counts);
+    x = select(has_source, x, splat<V>(-2));
+    const V x0 = floor(x), y0 = floor(y);
+    store(group.origin, offsets(clamp(y0, -2, height_), clamp(x0, -2, width_)));
+    weigh<false>(x, y, x0, y0, group);
+    if (!s_.reads_origin) return;
+    UNROLL for (int tap = 0; tap < 4; ++tap) {
+      const V column = x0 + Real(tap % 2), row = y0 + Real(tap / 2);
+      const M inside = (column >= 0) & (column < width_) & (row >= 0) & (row < height_);
+      group.weight[tap] = keep(inside, group.weight[tap]);
+    }
   }
 
  private:
   using Unsigned = std::make_unsigned_t<Offset>;
+  using Places = Vec<Unsigned, kN>;  // their sums may wrap round on the way
 
-  static ALWAYS_INLINE V first_place(V position) { return K == 1 ? rint(position) : floor(position); }
-
-  // Of whole positions inside the window. The sum may wrap round on its way.
-  ALWAYS_INLINE Vec<Offset, kN> offsets(V y, V x) const {
-    auto whole = [](V v) { return convert<Vec<Unsigned, kN>>(convert<Vec<int32_t, kN>>(v)); };
-    return Vec<Offset, kN>(whole(y) * Unsigned(y_stride_) + whole(x) * Unsigned(x_stride_) - start_);
+  // The common case, where no padding can matter. NaN fails each comparison.
+  ALWAYS_INLINE bool all_inside(Position<Real> at, bool mirrors, Group<Real, K>& group) const {
+    constexpr Real kHalf = 0.5;
+    V x = at.x, y = at.y;
+    if (__builtin_expect(mirrors, 0)) x = (x + kHalf) - kHalf, y = (y + kHalf) - kHalf;
+    const V x0 = first_place(x), y0 = first_place(y);
+    const V least_x = K == 1 ? x0 : x, least_y = K == 1 ? y0 : y;  // which need not wait for floor
+    if (!all((least_x >= x_from_) & (least_x < x_to_) & (least_y >= y_from_) & (least_y < y_to_))) return false;
+    store(group.origin, offsets(y0, x0));
+    weigh<true>(x, y, x0, y0, group);
+    return true;
   }
 
+  ALWAYS_INLINE bool all_blank(Position<Real> at) const {
+    constexpr Real kReach = K == 4 ? 2 : 1;
+    const M beyond = (at.x < -kReach) | (at.x >= width_ + kBefore) | (at.y < -kReach) | (at.y >= height_ + kBefore);
+    return all(beyond & is_finite(abs(at.x) + abs(at.y)));
+  }
+
+  // Pads positions, as `Coordinates.pad` does, and gives the lanes that have a source.
+  ALWAYS_INLINE M settle(V& x, V& y, M real, Counts& counts) const {
+    const M finite = is_finite(x) & is_finite(y);
+    if (!all(finite)) counts.non_finite += count(real & ~finite);
+    const bool guarded = s_.rule == kNpu;
+    const M has_source = guarded && !s_.sparse ? ~M{} : finite;
+    x = keep(has_source, x), y = keep(has_source, y);
+    if (K < 4 && s_.padding != kZeros) x = pad(x, width_, s_), y = pad(y, height_, s_);
+    if (guarded) x = abs(x) <= 0x1p31f ? x : -100, y = abs(y) <= 0x1p31f ? y : -100;
+    return has_source;
+  }
+
+  static ALWAYS_INLINE V first_place(V position) { return K == 1 ? rint(position) : floor(position); }
+  static ALWAYS_INLINE Places whole(V v) { return convert<Places>(convert<Vec<int32_t, kN>>(v)); }
+  ALWAYS_INLINE Places offsets(V y, V x) const { return whole(y) * y_stride_ + whole(x) * x_stride_ - start_; }
+
+  // Inside the image x - x0 is exact, so 1 - (x - x0) rounds as (x0 + 1) - x does.
+  template <bool Inside>
   static ALWAYS_INLINE void weigh(V x, V y, V x0, V y0, Group<Real, K>& group) {
     if constexpr (K == 2) {
-      const V west = (x0 + 1) - x, east = x - x0, north = (y0 + 1) - y, south = y - y0;
+      const V east = x - x0, west = Inside ? 1 - east : (x0 + 1) - x;
+      const V south = y - y0, north = Inside ? 1 - south : (y0 + 1) - y;
       group.weight[0] = west * north, group.weight[1] = east * north;
       group.weight[2] = west * south, group.weight[3] = east * south;
     } else if constexpr (K == 4) {
@@ -174,7 +254,7 @@ class Tapper {
   // One axis's taps. Gives the lanes that have any inside.
   ALWAYS_INLINE M places(V first, Real size, V* place, M* inside) const {
     M touches = {};
-    UNROLL for (int i = 0; i < K; ++i) {
+    _Pragma("GCC unroll 2") for (int i = 0; i < K; ++i) {
       place[i] = first + Real(i - kBefore);
       if (K == 4) place[i] = pad(place[i], size, s_);
       if (s_.padding == kWrap) place[i] = wrap(place[i], size);
@@ -183,24 +263,24 @@ class Tapper {
     return touches;
   }
 
-  int count_strays(const Edge<Real, K>& edge, M real) const {
+  int count_strays(const Edge<Real, K>& edge, int pixels) const {
     int strayed = 0;
-    for (int lane = 0; lane < kN && real[lane]; ++lane) {
+    for (int lane = 0; lane < min(kN, pixels); ++lane) {
       bool astray = false;
       for (int tap = 0; tap < K * K && !astray; ++tap)
         astray = edge.inside[tap][lane] &&
-                 stray_distance(edge.y[tap / K][lane], edge.x[tap % K][lane], s_.width, channels_);
+                 stray_distance(edge.y[tap / K][lane], edge.x[tap % K][lane], s_.width, task_.source.shape[3]);
       strayed += astray;
     }
     return strayed;
   }
 
+  const Task& task_;
   const Settings& s_;
-  Real width_, height_, top_, bottom_, left_, right_, x_from_, x_to_, y_from_, y_to_;
-  int64_t channels_;
-  Offset y_stride_, x_stride_, last_safe_;
-  Unsigned start_;
-  bool shifted_by_reflection_;
+  Real width_, height_, top_, bottom_, left_, right_;
+  V x_from_, x_to_, y_from_, y_to_;
+  Places y_stride_, x_stride_, start_;
+  Offset last_safe_;
 };
 
 }  // namespace

@@ -21,6 +21,8 @@ struct Settings {
   int64_t rule, shift, rounding, saturate;
   int64_t exact_rows;  // below these, addresses are summed in float32
   int64_t reads_origin, pairwise, finish;
+  int64_t by_blocks;  // see blocks.h; the source then comes unencoded
+  int64_t quantizing;  // the rounding of values that have yet to become int8
   double scale;
 };
 

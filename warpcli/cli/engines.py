@@ -1,0 +1,34 @@
+"""`warpcli engines`."""
+
+from warpcli.cli.base import define_command
+from warpcli.cli.console import Console, with_console
+
+
+@define_command("engines", "warpcli engines", "warpcli engines --json")
+@with_console
+def command(console: Console) -> None:
+    """List the engines with their modes, types, limits, options and evidence, and the code path."""
+    from warpcli.engines.plugins import describe_plugins
+    from warpcli.engines.table import BUILT_IN, builtin_class
+    from warpcli.native.dispatch import available_paths, current_path, slow_path_notices
+    from warpcli.reports.engines import engine_json, engine_text
+
+    engines = [builtin_class(name)() for name in BUILT_IN]
+    plugins = describe_plugins()
+    console.warn(slow_path_notices())
+    console.say("\n\n".join(map(engine_text, engines)))
+    console.say("\nNo engine has been checked against a board.\n\nRuntimes and plug-ins:")
+    for name, summary, installed in plugins:
+        console.say(f"  {name}: {summary}{'' if installed else ' (not installed)'}")
+    console.say(f"\nCode path: {current_path()} (this machine has {', '.join(available_paths())})")
+    console.document(
+        {
+            "simd": current_path(),
+            "simd_available": available_paths(),
+            "engines": [engine_json(engine) for engine in engines],
+            "plugins": [
+                {"name": name, "summary": summary, "installed": installed}
+                for name, summary, installed in plugins
+            ],
+        }
+    )

@@ -1,0 +1,97 @@
+"""`warpcli plan`."""
+
+import sys
+
+from warpcli.cli.base import Integers, OneOf, define_command, option
+from warpcli.cli.console import Console, with_console
+from warpcli.cli.field_options import DTYPES
+
+
+@define_command(
+    "plan",
+    "warpcli plan -e npu --input-shape 6,64,64,176 --output-shape 128,128",
+    "warpcli plan -e bpu -e mlu:dtype=float16 --input-shape 1,3,1080,1920 --json",
+)
+@option(
+    "Case",
+    "-e",
+    "--engine",
+    "engines",
+    multiple=True,
+    metavar="ENGINE",
+    default=("npu", "bpu", "mlu"),
+    help="NAME[:key=value,...]. Repeat it for several.  [default: npu, bpu and mlu]",
+)
+@option(
+    "Case",
+    "--input-shape",
+    required=True,
+    type=Integers("N,C,H,W", ",", "6,64,64,176", count=4),
+    help="The input tensor.",
+)
+@option(
+    "Case",
+    "--output-shape",
+    type=Integers("H,W", ",", "128,128", count=2),
+    help="The field, and so the output.  [default: the input's]",
+)
+@option(
+    "Case",
+    "--input-dtype",
+    type=OneOf(DTYPES),
+    metavar="TYPE",
+    default="float32",
+    show_default=True,
+    help="The input's type.",
+)
+@option(
+    "Case",
+    "--mode",
+    type=OneOf(("bilinear", "nearest", "bicubic")),
+    default="bilinear",
+    show_default=True,
+    help="How values are interpolated.",
+)
+@option(
+    "Case",
+    "--padding",
+    type=OneOf(("zeros", "border", "reflection", "wrap")),
+    default="zeros",
+    show_default=True,
+    help="What lies outside the input.",
+)
+@with_console
+def command(
+    engines: tuple[str, ...],
+    input_shape: tuple[int, ...],
+    output_shape: tuple[int, int] | None,
+    input_dtype: str,
+    mode: str,
+    padding: str,
+    console: Console,
+) -> None:
+    """Give a shape's tiling, limits and hazards, with no data.
+
+    Exits with 1 if an engine would refuse the shape or must corrupt it.
+    """
+    from warpcli.arrays import named_dtype, nhwc_shape
+    from warpcli.engines.job import Job
+    from warpcli.engines.planning import plan_for
+    from warpcli.reports.plan import plan_json, plan_text
+
+    shape, dtype = nhwc_shape(input_shape, "nchw"), named_dtype(input_dtype)
+    height, width = output_shape or shape[1:3]
+    job = Job(shape, dtype, dtype, "grid", (shape[0], height, width), mode, padding)
+    plans = [plan_for(engine, job) for engine in engines]
+    ok = all(plan.ok for plan in plans)
+    console.say("\n\n".join(map(plan_text, plans)))
+    console.document(
+        {
+            "ok": ok,
+            "input_shape": input_shape,
+            "output_shape": (height, width),
+            "plans": [plan_json(plan) for plan in plans],
+        }
+    )
+    if not ok:
+        sys.exit(1)

@@ -1,0 +1,147 @@
+"""Puts a record of stages into the compiled core's terms."""
+
+import functools
+import struct
+from dataclasses import dataclass
+
+import numpy as np
+
+from warpcli.arrays import DType
+from warpcli.engines import bpu, mlu, npu, reference
+from warpcli.engines.job import MODES, PADDINGS, Job
+from warpcli.engines.model import fill_values
+from warpcli.engines.stages import Stages
+from warpcli.native import warp as core
+
+MAX_SIDE = 2**23
+"""The core counts pixels and half pixels in float32. The model takes longer sides."""
+BLOCK_CHANNELS = 6
+"""From this many planes on, it pays to interleave them."""
+
+
+@dataclass(frozen=True)
+class Program:
+    job: Job
+    stages: Stages
+    code: bytes
+    """`Settings` in task.h, then each channel's fill, then each channel's outside value."""
+    block_code: bytes | None
+    """The same for blocks.h, where the job suits it. It takes the source unencoded."""
+    encodes: bool
+    """The source must first be rounded to the device's type."""
+    source_dtype: DType
+    out_dtype: DType
+    """The types that the kernel reads and writes, which need not be the job's."""
+
+    @property
+    def is_direct(self) -> bool:
+        """The kernel needs nothing done before it or after it."""
+        same_types = (self.source_dtype, self.out_dtype) == (self.job.dtype, self.job.out_dtype)
+        return same_types and not self.encodes and not self.job.premultiply
+
+
+def program_for(job: Job, stages: Stages) -> Program | None:
+    """None where the model must run: there is no core, or the case is one of a few rare ones."""
+    if not core.is_in_use():
+        return None
+    # Equal fills can differ in the sign of zero.
+    return _compile(job, stages, struct.pack(f"{len(job.fill)}d", *job.fill))
+
+
+@functools.lru_cache(maxsize=128)
+def _compile(job: Job, stages: Stages, _fill_bits: bytes) -> Program | None:
+    wide = stages.real == np.float64
+    rule = _rule(stages)
+    pairwise = isinstance(stages.blend, npu.PairwiseSum)
+    reads_origin = isinstance(stages.outside, npu.ReadOrigin)
+    strays = isinstance(stages.addressing, npu.Float32Addressing)
+    finish, scale = _finish(stages)
+    _, height, width, channels = job.shape
+    if (
+        max(height, width, *job.field_shape[1:]) > MAX_SIDE
+        or (wide and (rule[0] or pairwise or reads_origin or strays or finish or job.premultiply))
+        or (job.premultiply and channels not in (2, 4))
+    ):
+        return None
+
+    encoded = _encoded_dtype(job, stages)
+    source_dtype, out_dtype = _kernel_dtypes(job, stages, encoded)
+    constants = _constants(job, stages)
+
+    def code(source: DType, by_blocks: bool, quantizing: str | None) -> bytes:
+        settings = struct.pack(
+            "=21qd",
+            *(height, width, core.type_number(source), core.type_number(out_dtype), wide),
+            *(core.KINDS.index(job.kind), MODES.index(job.mode), PADDINGS.index(job.padding)),
+            *(job.align_corners, job.sparse, job.premultiply),
+            *rule,
+            min(npu.exact_rows(job.shape), height) if strays else height,
+            *(reads_origin, pairwise, finish, by_blocks, core.ROUNDINGS.index(quantizing), scale),
+        )
+        return settings + constants
+
+    suits_blocks = (
+        (job.mode == "bilinear" and job.padding != "wrap" and not any(constants))
+        and not (wide or strays or job.premultiply or (reads_origin and job.sparse))
+        and (channels >= BLOCK_CHANNELS and width >= 8)
+        and (job.dtype in core.NARROW_TYPES and job.out_dtype == out_dtype)
+    )
+    rounding = stages.values.rounding if isinstance(stages.values, bpu.QuantizedValues) else None
+    return Program(
+        job,
+        stages,
+        code(source_dtype, False, None),
+        code(job.dtype, True, rounding) if suits_blocks else None,
+        encoded != job.dtype,
+        source_dtype,
+        out_dtype,
+    )
+
+
+def _constants(job: Job, stages: Stages) -> bytes:
+    constants = b""
+    for fill in (job.fill, stages.outside.blank(job) or job.fill):
+        if job.mode == "nearest":
+            values = fill_values(fill, job, stages)
+        else:
+            values = np.array(fill, stages.real).astype(np.float64)
+        constants += np.broadcast_to(values, job.shape[3]).tobytes()
+    return constants
+
+
+def _rule(stages: Stages) -> tuple[int, int, int, bool]:
+    """`rule`, `shift`, `rounding` and `saturate`."""
+    rule = stages.coordinates
+    if isinstance(rule, bpu.BpuCoordinates):
+        rounding = core.ROUNDINGS.index(rule.rounding)
+        return core.RULES.index("bpu"), rule.shift, rounding, rule.saturate
+    if isinstance(rule, mlu.MluCoordinates):
+        name = f"mlu-{rule.grid_dtype}"
+    else:
+        name = {reference.DirectCoordinates: "direct", npu.NpuCoordinates: "npu"}[type(rule)]
+    return core.RULES.index(name), 0, 0, False
+
+
+def _finish(stages: Stages) -> tuple[int, float]:
+    """The integer blend needs no kernel of its own: float32 holds each of its steps exactly."""
+    values = stages.values
+    if isinstance(values, bpu.ByteValues):
+        return core.FINISHES.index("levels"), getattr(values, "scale", None) or 1.0
+    return core.FINISHES.index("half" if isinstance(values, mlu.HalfValues) else "plain"), 1.0
+
+
+def _encoded_dtype(job: Job, stages: Stages) -> DType:
+    if isinstance(stages.values, bpu.QuantizedValues):
+        return np.dtype(np.int8)
+    if isinstance(stages.values, mlu.HalfValues) and job.dtype not in (np.uint8, np.int8):
+        return np.dtype(np.float16)
+    return job.dtype
+
+
+def _kernel_dtypes(job: Job, stages: Stages, encoded: DType) -> tuple[DType, DType]:
+    if job.mode == "nearest":
+        return job.out_dtype, job.out_dtype
+    known = core.WIDE_TYPES if stages.real == np.float64 else core.NARROW_TYPES
+    source = np.dtype(np.uint8) if encoded == np.bool_ else encoded
+    out = job.out_dtype
+    return source if source in known else stages.real, out if out in known else stages.real

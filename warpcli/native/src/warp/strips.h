@@ -1,0 +1,196 @@
+// The usual order of work. The output is cut into strips that stay in the cache. A strip's taps are
+// worked out once, and then serve all its channels.
+#pragma once
+
+#include "edges.h"
+#include "scratch.h"
+
+namespace {
+
+constexpr int kBandRows = 32;
+
+// The functions that take some channels from taps to the output.
+template <class Real, int K>
+struct Route {
+  // For whole groups inside the image, if the types and strides have a fast way.
+  void (*inside)(const Task&, const char*, const Group<Real, K>*, int, char*);
+  TapReader<Real, K> read;
+  decltype(&blend_any<1, Real, K>) blend;
+  decltype(&write_pixels<Real, Real, 1>) write;
+};
+
+// The fast ways keep the type, or give float32 from one of the devices' types or from uint8.
+template <class F>
+ALWAYS_INLINE auto with_fast_types(const Settings& s, F f) {
+  return with_narrow_type(s.source_type, [&](auto value) -> decltype(f(0.f, 0.f)) {
+    if (s.out_type == s.source_type && (s.finish != kToLevels || s.scale == 1)) return f(value, value);
+    if constexpr (sizeof value == 1 || std::is_same_v<decltype(value), Half>) {
+      if (s.out_type == kF32) return f(value, 0.f);
+    }
+    return nullptr;
+  });
+}
+
+template <class Real, int K>
+Route<Real, K> route_for(const Task& task, int channels) {
+  const Settings& s = task.settings;
+  const bool packed = task.source.stride[2] == channels * task.source.item &&
+                      task.out.stride[2] == channels * task.out.item && !s.premultiply;
+  Route<Real, K> route = {};
+  if constexpr (std::is_same_v<Real, double>) {
+    route.read = with_wide_type(s.source_type, [](auto v) { return read_taps<decltype(v), 1, Real, K>; });
+    route.blend = blend_any<1, Real, K>;
+    route.write = with_wide_type(s.out_type, [](auto v) { return write_pixels<Real, decltype(v), 1>; });
+    if (packed && s.source_type == s.out_type)
+      route.inside = with_wide_type(s.out_type, [](auto v) { return blend_packed<decltype(v), decltype(v), 1, Real, K>; });
+  } else {
+    with_constant<1, 2, 3, 4>(channels, [&](auto c) {
+      constexpr int C = decltype(c)::value;
+      route.read = with_narrow_type(s.source_type, [](auto v) { return read_taps<decltype(v), C, Real, K>; });
+      route.blend = blend_any<C, Real, K>;
+      route.write = with_narrow_type(s.out_type, [](auto v) { return write_pixels<Real, decltype(v), C>; });
+      if (packed)
+        route.inside = with_fast_types(s, [](auto v, auto out) { return blend_packed<decltype(v), decltype(out), C, Real, K>; });
+    });
+  }
+  return route;
+}
+
+template <class Real, int K>
+class Strips {
+ public:
+  Strips(const Task& task, Counts& counts)
+      : task_(task), counts_(counts), channels_(task.source.shape[3]), together_(channels_together(task)),
+        field_(task), tapper_(task, frame(task, together_)) {
+    find_ = with_formula(task.settings, [](auto f) { return &Tapper<Real, K>::template find<decltype(f)::value>; });
+    if constexpr (K > 1 && std::is_same_v<Real, float>) {
+      if (together_ > 1 && channels_ >= max(kLanes, 5))
+        deep_ = with_fast_types(task.settings, [](auto v, auto out) { return blend_deep<decltype(v), decltype(out), K>; });
+    }
+  }
+
+  bool run() {
+    const int64_t height = task_.out.shape[1], width = task_.out.shape[2];
+    const int64_t columns = min<int64_t>(width, kMaxColumns);
+    // Planes that lie far apart want tall strips, so that each plane is read in one go.
+    const bool planar = together_ == 1 && channels_ > 4 && std::llabs(task_.source.stride[3]) >= 64;
+    const int64_t points = planar ? min<int64_t>(512 * channels_, 32768 / K) : kMaxColumns;
+    const int64_t rows = min(max<int64_t>(points / columns, 1), height);
+    const int64_t groups = rows * ((columns + kN - 1) / kN);
+    Scratch<Group<Real, K>> group_memory(groups);
+    Scratch<Edge<Real, K>> edge_memory(groups);
+    Scratch<Span> span_memory(groups);
+    groups_ = group_memory.data, edges_ = edge_memory.data, spans_ = span_memory.data;
+    if (!groups_ || !edges_ || !spans_) return false;
+
+    // Going down a band before going across it reuses the source rows of a rotation.
+    for (int64_t row = task_.first_row; row < task_.end_row;) {
+      const int64_t n = row / height, top = row % height;
+      const int64_t bottom = top + min(min(height - top, task_.end_row - row), max<int64_t>(rows, kBandRows));
+      for (int64_t x = 0; x < width; x += columns) {
+        const char* after = x + columns < width ? task_.field.at(n, top, x + columns) : task_.field.at(n, bottom);
+        for (int64_t y = top; y < bottom; y += rows)
+          strip(n, y, x, min(rows, bottom - y), min(columns, width - x), y + rows < bottom ? nullptr : after);
+      }
+      row += bottom - top;
+    }
+    return true;
+  }
+
+ private:
+  using V = Vec<Real>;
+  static constexpr int kN = kLanesOf<V>;
+
+  // How many channels are read and written as one.
+  static int64_t channels_together(const Task& task) {
+    if (task.source.stride[3] != task.source.item || task.out.stride[3] != task.out.item) return 1;
+    return K == 1 ? task.source.shape[3] : sizeof(Real) == 4 ? min<int64_t>(task.source.shape[3], 4) : 1;
+  }
+
+  static Frame frame(const Task& task, int64_t together) {
+    const View& source = task.source;
+    const bool overruns = K == 1 ? together * source.item % 3 == 0 : source.item < 4 || together > 2;
+    return {task.source_y, task.source_x, source.shape[1], source.shape[2], source.stride[1], source.stride[2], overruns};
+  }
+
+  // `after` is the field of the next strip, unless that lies just below.
+  void strip(int64_t n, int64_t y, int64_t x, int rows, int pixels, const char* after) {
+    const int per_row = (pixels + kN - 1) / kN;
+    const int64_t leaked_before = counts_.leaked;
+    for (int j = 0, g = 0; j < rows; ++j, g += per_row) {
+      const char* ahead = after && j + 1 == rows ? after : task_.field.at(n, y + j + 1, x);
+      (tapper_.*find_)(field_.read(n, y + j, x, pixels), y + j, x, pixels, ahead, spans_ + g, groups_ + g, edges_ + g, counts_);
+    }
+    bool leaks = false;
+    for (int64_t first = 0; first < channels_; first += together_) {
+      const Channels<Real> from(task_, n, first, min(together_, channels_ - first));
+      leaks |= from.leaks;
+      for (int j = 0; j < rows; ++j) sample_row(from, j * per_row, pixels, task_.out.at(n, y + j, x, first));
+    }
+    if (!leaks) counts_.leaked = leaked_before;
+  }
+
+  void sample_row(const Channels<Real>& from, int g, int pixels, char* to) {
+    const int64_t stride = task_.out.stride[2];
+    while (pixels > 0) {
+      const Span span = spans_[g];
+      const int length = min(span.groups * kN, pixels);
+      const int done = span.shape == kInside && sample_inside(from, g, length / kN, to) ? length / kN : 0;
+      if (done * kN < length)
+        sample_any(from, {span.shape, int16_t(span.groups - done)}, g + done, length - done * kN, to + done * kN * stride);
+      g += span.groups, pixels -= length, to += length * stride;
+    }
+  }
+
+  template <class F>
+  ALWAYS_INLINE void with_pixel_bytes(const Channels<Real>& from, F f) const {
+    with_constant<1, 2, 3, 4, 6, 8, 12, 16, 0>(from.count * task_.out.item, f);
+  }
+
+  ALWAYS_INLINE const Route<Real, K>& route(int64_t channels) {
+    if (routed_ != channels) route_ = route_for<Real, K>(task_, routed_ = channels);
+    return route_;
+  }
+
+  // False if there is no fast way.
+  ALWAYS_INLINE bool sample_inside(const Channels<Real>& from, int g, int groups, char* to) {
+    if constexpr (K == 1) {
+      with_pixel_bytes(from, [&](auto bytes) {
+        copy_inside<decltype(bytes)::value>(task_, from.source, groups_ + g, groups, from.count * task_.out.item, to);
+      });
+      return true;
+    } else {
+      const auto inside = deep_ ? deep_ : route(from.count).inside;
+      if (inside && !(deep_ && from.first > 0)) inside(task_, from.source, groups_ + g, groups, to);
+      return inside;
+    }
+  }
+
+  ALWAYS_INLINE void sample_any(const Channels<Real>& from, Span span, int g, int pixels, char* to) {
+    if constexpr (K == 1) {
+      with_pixel_bytes(from, [&](auto bytes) {
+        copy_any<decltype(bytes)::value>(from, span.shape, groups_ + g, edges_ + g, pixels, to);
+      });
+    } else {
+      const Route<Real, K>& way = route(from.count);
+      way.blend(from, way.read, span, groups_ + g, edges_ + g, results_);
+      way.write(task_.settings, results_, pixels, to, task_.out.stride[2]);
+    }
+  }
+
+  const Task& task_;
+  Counts& counts_;
+  const int64_t channels_, together_;
+  FieldRows<Real> field_;
+  const Tapper<Real, K> tapper_;
+  decltype(&Tapper<Real, K>::template find<kItself>) find_;
+  decltype(Route<Real, K>::inside) deep_ = nullptr;  // takes all the channels with the first
+  Route<Real, K> route_ = {};
+  int64_t routed_ = 0;
+  Group<Real, K>* groups_;
+  Edge<Real, K>* edges_;
+  Span* spans_;
+  V results_[4 * kMaxColumns / kN];
+};
+
+}  // namespace
