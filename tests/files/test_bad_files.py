@@ -18,7 +18,9 @@ from tests.files.helpers import encoded, noise, opened, saved
 from warpcli import WarpError
 from warpcli.files.field_table import read_field
 from warpcli.files.npy import write_header
+from warpcli.files.npz import Archive
 from warpcli.files.png_pixels import HEADER, SIGNATURE, chunk
+from warpcli.files.source import Source
 from warpcli.files.table import open_raster
 
 h5py = pytest.importorskip("h5py")
@@ -143,3 +145,15 @@ def test_hdf5_does_not_reach_other_files(tmp_path):
         file.create_dataset("flow", (2, 2, 2), "f4", external=[(tmp_path / "other", 0, 64)])
     with pytest.raises(WarpError, match="not an array"):
         opened(held.getvalue())
+
+
+def test_a_signalling_nan_makes_no_library_warn(tmp_path):
+    values = np.full((1, 3, 2), 0x7F800001, np.uint32).view(np.float32)
+    for format in ("flo", "npy"):
+        assert exercise("arrays", encoded(values, format), tmp_path)
+
+
+def test_text_in_an_archive_must_be_unicode():
+    text = np.array([0xFFFFFFFF], "<u4").view("<U1")
+    with pytest.raises(WarpError, match="not Unicode"):
+        Archive(Source("sample", saved(np.savez, kind=text))).setting("kind")

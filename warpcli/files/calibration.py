@@ -216,7 +216,8 @@ def _numbers(value: object) -> Array | None:
     if isinstance(value, str):
         value = re.findall(r"[^\s,;\[\]()]+", value)
     try:
-        numbers = np.array(value, np.float64).ravel()
+        with np.errstate(invalid="ignore"):  # widening a signalling NaN would warn
+            numbers = np.array(value, np.float64).ravel()
     except (TypeError, ValueError, OverflowError):
         return None
     return numbers if np.isfinite(numbers).all() else None
