@@ -301,3 +301,11 @@ write_raster(io.BytesIO(), image, "hwc", overwrite=False, format="png")
 assert not {{"PIL", "tifffile", "ruamel", "ml_dtypes", "json"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_large_picture_is_decoded_on_another_thread_with_the_same_outcome(monkeypatch):
+    monkeypatch.setattr("warpcli.files.raster._SLOW_BYTES", 0)
+    data = encoded(noise((30, 40)), "png")
+    assert_same_bits(opened(data).read(), noise((30, 40)))
+    with pytest.raises(WarpError, match="not a valid png"):
+        opened(data[:99] + b"damage" + data[105:]).read()

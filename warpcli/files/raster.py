@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -15,6 +16,7 @@ from warpcli.limits import MAX_PIXELS, check_pixels
 
 Region = tuple[slice, ...]
 
+_SLOW_BYTES = 2**25
 FIRST_FRAME_ONLY = Notice("first-frame", "only an animation's first frame is read.")
 
 
@@ -150,7 +152,8 @@ class Raster:
             return self._whole
         self._check_size(self.shape)
         with parsing(self.name, self.format):
-            values = self._decode(threads)
+            slow = self.nbytes > _SLOW_BYTES and not self.streamable
+            values = _interruptibly(self._decode, threads) if slow else self._decode(threads)
             if self.orientation != 1:
                 values = _upright(values, self.orientation, int(self.layout == "nhwc"))
             return values.reshape(self.shape)
@@ -213,6 +216,23 @@ class ArrayRaster(Raster):
 
     def _decode(self, threads: int) -> Array:
         return self.values
+
+
+def _interruptibly(decode: Callable[[int], Array], threads: int) -> Array:
+    """Ctrl-C cannot reach a thread that is inside a codec, but does reach one that waits for it."""
+    from concurrent.futures import Future
+    from threading import Thread
+
+    result: Future[Array] = Future()
+
+    def work() -> None:
+        try:
+            result.set_result(decode(threads))
+        except BaseException as error:
+            result.set_exception(error)
+
+    Thread(target=work, daemon=True).start()
+    return result.result()
 
 
 def _upright(values: Array, orientation: int, y: int) -> Array:

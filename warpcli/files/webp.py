@@ -28,7 +28,8 @@ class Reader(Raster):
     def _open(self) -> None:
         head = self.source.read(0, 30)
         self.source.require(8 + int.from_bytes(head[4:8], "little"))
-        check_pixels(self.name, _canvas_pixels(head), 0, self.max_pixels)
+        pixels = _canvas_pixels(head)
+        check_pixels(self.name, pixels, 4 * pixels, self.max_pixels)
         # Not Image.open, whose own size guard is a setting of the whole process.
         self.image = image = WebPImagePlugin.WebPImageFile(self.source.stream())
         exif, alpha = read_exif(image.info.get("exif") or b""), image.mode == "RGBA"
