@@ -116,3 +116,10 @@ def test_folders_pair_by_stem_and_a_lone_file_fails(run):
     np.save("b/y.npy", image)
     assert "it is only in b/y.npy" in run("compare", "a", "b", code=1).stdout
     assert "two folders" in run("compare", "a", "b/x.npy", code=2).stderr
+
+
+def test_the_settings_of_an_npz_file_are_compared_too(run):
+    np.savez("a.npz", values=TENSOR, kind="flow")
+    np.savez("b.npz", values=TENSOR, kind="grid")
+    assert "2 passed" in run("compare", "a.npz", "a.npz").stdout
+    assert "it is text, and differs" in run("compare", "a.npz", "b.npz", code=1).stdout

@@ -166,3 +166,8 @@ def test_bad_input(diff, arguments, message):
     np.save("nhwc.npy", ARRAY.transpose(0, 2, 3, 1))
     Path("short.bin").write_bytes(bytes(20))
     assert message in diff(*arguments.split(), code=2).stderr
+
+
+def test_a_bad_shared_field_is_said_once(run, samples):
+    Path("bad.flo").write_bytes(b"PIEH")
+    assert run("diff", samples / "frames", "--flow", "bad.flo", code=2).stderr.count("bad.flo") == 1

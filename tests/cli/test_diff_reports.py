@@ -12,8 +12,10 @@ from junitparser import Error, Failure, JUnitXml, Skipped
 from markdown_it import MarkdownIt
 from PIL import Image
 
+import warpcli
 from warpcli.compare.judge import Pair
 from warpcli.reports.diff import pictures
+from warpcli.reports.diff.text import render_text
 
 NAME = '<script>alert("x")</script> | *a* `b` [c](d) &amp; ]]> _e_ \\ ../é'
 SUITE = f"""
@@ -143,3 +145,11 @@ def test_a_report_never_replaces_an_input_or_another_report(run, flag):
     given = "diff", "x.npy", "--flow", "flow.npy", "--overwrite", flag
     assert "is also an input" in run(*given, "flow.npy", code=2).stderr
     assert "two reports" in run(*given, "a", "--junit", "./a", code=2).stderr
+
+
+def test_a_narrow_terminal_loses_columns_and_not_its_shape():
+    result = warpcli.diff(np.eye(9, dtype="f4"), flow=np.full((9, 9, 2), 0.3), within_bound=True)
+    assert "cosine" in render_text(result)
+    narrow = render_text(result, 80)
+    assert max(map(len, narrow.splitlines())) <= 80
+    assert "max abs" in narrow

@@ -32,6 +32,12 @@ def test_it_finds_the_options_of_bpu():
     )
 
 
+def test_it_finds_a_board_that_pads_with_128():
+    dark = RNG.integers(0, 20, (12, 20), np.uint8)
+    best = identify(warpcli.warp(dark, flow=FLOW, engine="bpu:center=128"), dark).candidates[0]
+    assert (best.engine, best.padding, best.fit) == ("bpu:center=128", "zeros", "exact")
+
+
 def test_one_fit_is_found():
     found = identify(warpcli.warp(ARRAY, flow=-FLOW, mode="bicubic", padding="wrap"))
     best = found.candidates[0]

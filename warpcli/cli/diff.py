@@ -61,6 +61,8 @@ def command(
     threads = thread_count(jobs)
     if config is None:
         runs = [plan_case(make_case(given), threads, max_pixels)]
+        if runs[0].pairing.shared:
+            runs[0].shared_field()  # so that a bad one is one error, and not one for each input
     else:
         _refuse_case_flags(click.get_current_context())
         runs = []

@@ -120,7 +120,7 @@ class _Judging:
 
         border, notices = self._border
         # Both engines say what is odd about the field, and its counts must not add up.
-        warnings = tuple(dict.fromkeys(scene.field.notices + names.warnings + notices))
+        warnings = tuple(dict.fromkeys(scene.notices + names.warnings + notices))
         names = replace(names, warnings=warnings)
         comparison = judge(names, pair, self.gates, tolerance, border, scene.threads, find_bound)
         if (metrics := comparison.metrics) and (worst := metrics.worst):

@@ -46,6 +46,8 @@ def likely_geometries(scene: Scene, dumps: dict[str, Array], given: Geometry) ->
         .astype(np.float64)[:, None]
         for layout, dump in dumps.items()
     }  # fmt: skip
+    paddings = [(padding, 0.0) for padding in PADDINGS]
+    paddings += [("zeros", 128.0)] if job.dtype == np.uint8 else []  # as bpu:center=128 pads
     scores: dict[Geometry, float] = {}
     for misreading in _misreadings(scene):
         source = misread_input(scene.source, scene.layout, misreading)
@@ -55,12 +57,15 @@ def likely_geometries(scene: Scene, dumps: dict[str, Array], given: Geometry) ->
         for aligned, moves in _moves(scene):
             places = [_places(values, columns, rows, scene, aligned, move) for move in moves]
             read_aligned = aligned != ("mixed-corners" in moves[0])
-            for mode, padding in itertools.product(MODES, PADDINGS):
-                sampling = replace(job, mode=mode, padding=padding, align_corners=read_aligned)
+            for mode, (padding, fill) in itertools.product(MODES, paddings):
+                sampling = replace(
+                    job, mode=mode, padding=padding, align_corners=read_aligned, fill=(fill,)
+                )
                 got = sample_at(sampling, source, np.stack(places, 1))
                 for layout, dump in wanted.items():
                     for move, score in zip(moves, _scores(got, dump), strict=True):
-                        scores[Geometry(mode, padding, aligned, misreading + move, layout)] = score
+                        geometry = Geometry(mode, padding, aligned, misreading + move, layout)
+                        scores[geometry] = min(score, scores.get(geometry, score))
     best = heapq.nsmallest(LEAST_KEPT, scores.values())
     limit = max(MARGIN * best[0], best[-1])
     near = [each for each, score in scores.items() if not score > limit]

@@ -12,6 +12,7 @@ from warpcli.arrays import Array, Box, is_float
 from warpcli.compare.geometry_search import Geometry, changes, likely_geometries
 from warpcli.compare.places import bands
 from warpcli.compare.results import Candidate, Identification
+from warpcli.compare.rounding import rounding_of
 from warpcli.compare.scene import Dump, Scene, channels_last, other_order, view_as_nhwc
 from warpcli.compare.slips import slipped
 from warpcli.compare.tally import Tally, Tolerance, join, tally
@@ -225,7 +226,8 @@ def _fit(trial: Trial, spread: float) -> Literal["exact", "close", "none"]:
     """Close is within the engine's bound, unless that is so coarse that anything would be."""
     if not trial.found.differing:
         return "exact"
-    if trial.found.non_finite or "shift=" in trial.engine or trial.found.mean_abs > spread / 100:
+    coarsened = "shift=" in trial.engine and rounding_of(trial.warp).step > 1 / 16
+    if trial.found.non_finite or coarsened or trial.found.mean_abs > spread / 100:
         return "none"
     scene, warp = trial.scene, trial.warp
     got = np.empty_like(trial.dump, warp.job.out_dtype)

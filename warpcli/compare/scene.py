@@ -40,6 +40,8 @@ class Scene:
     field: Field
     settings: WarpSettings
     threads: int
+    notices: tuple[Notice, ...]
+    """What reading the input and the field gave cause to say."""
 
     @property
     def source(self) -> Array:
@@ -76,7 +78,7 @@ def make_scene(
     scaled = scaled_for(field, nhwc_shape(array.shape, layout)[1:3], settings.align_corners)
     if scaled is not field:  # its values now hold for one convention only
         scaled = replace(scaled, align_corners=bool(settings.align_corners))
-    return Scene(name, array, layout, scaled, settings, threads)
+    return Scene(name, array, layout, scaled, settings, threads, field.notices)
 
 
 def channels_last(layout: str) -> bool:

@@ -115,9 +115,8 @@ def identification_lines(found: Identification) -> list[str]:
         alike = found.candidates[: found.alike]
         settings = ("engine", "mode", "padding", "align_corners", "slips", "dump_layout")
         varying = [name for name in settings if len({getattr(c, name) for c in alike}) > 1]
-        lines.append(
-            f"Several fit alike: this input and field cannot settle the {', '.join(varying)}."
-        )
+        unsettled = ", ".join(varying).replace("engine", "engine or its options")
+        lines.append(f"Several fit alike: this input and field cannot settle the {unsettled}.")
     return lines
 
 

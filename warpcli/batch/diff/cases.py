@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 from warpcli.arrays import nhwc_shape, shape_in_layout
@@ -19,7 +18,7 @@ from warpcli.compare.engines import Question, compare_dump, compare_engines
 from warpcli.compare.judge import Outcome, not_run
 from warpcli.compare.results import Comparison, Identification
 from warpcli.compare.scene import Scene, make_scene
-from warpcli.errors import WarpError
+from warpcli.errors import Notice, WarpError
 from warpcli.fields.field import Field
 from warpcli.ops.warp import WarpSettings
 
@@ -44,6 +43,7 @@ class CaseRun:
     dumps: dict[str, str]
     threads: int
     max_pixels: int
+    _shared: Field | None = None
 
     @property
     def sources(self) -> list[str]:
@@ -61,17 +61,21 @@ class CaseRun:
                 yield outcome._replace(comparison=replace(outcome.comparison, case=self.case.name))
         except WarpError as error:
             yield not_run(Comparison(name, "", "", "error", case=self.case.name), error)
+        if pair is self.pairing.pairs[-1]:
+            self._shared = None
 
-    @cached_property
-    def _shared_field(self) -> Field:
-        return stack_fields(self.pairing.shared, max_pixels=self.max_pixels)
+    def shared_field(self) -> Field:
+        """Read once, and held until the case's last input."""
+        self._shared = self._shared or stack_fields(self.pairing.shared, max_pixels=self.max_pixels)
+        return self._shared
 
     def _scene(self, name: str, pair: Pair) -> Scene:
         case, sampling = self.case, self.case.sampling
+        notices: tuple[Notice, ...] = ()
         if case.synthetic:
             array, layout = case.synthetic.input(self.max_pixels), "nchw"
         else:
-            array, layout, *_ = load_input(
+            array, layout, _, _, notices = load_input(
                 pair.input.source,
                 case.reading,
                 sampling.layout,
@@ -86,7 +90,7 @@ class CaseRun:
             if pair.field:
                 field = load_field(with_sources(case.field, pair.field), max_pixels=self.max_pixels)
             else:
-                field = self._shared_field
+                field = self.shared_field()
             field = fit_field(field, nhwc_shape(array.shape, layout)[1:3], sampling)
         settings = WarpSettings(
             mode=sampling.mode,
@@ -94,7 +98,10 @@ class CaseRun:
             align_corners=sampling.align_corners,
             keep_flow_size=sampling.keep_flow_size,
         )
-        return make_scene(name, array, layout, field, settings, self.threads)
+        scene = make_scene(name, array, layout, field, settings, self.threads)
+        # The advice for a palette is warp's --labels. Here, --mode nearest keeps one.
+        kept = tuple(notice for notice in notices if notice.code != "palette-expanded")
+        return replace(scene, notices=kept + scene.notices)
 
     def _outcomes(self, scene: Scene, pair: Pair) -> Iterator[Outcome]:
         case = self.case

@@ -157,7 +157,7 @@ class SavedRun:
         _check_shapes(f"{names.input} in {names.expected}", expected, names.actual, actual)
         if {expected.dtype.kind, actual.dtype.kind} <= set("SU"):  # a setting of an .npz file
             if expected.tolist() == actual.tolist():
-                return Outcome(replace(names, status="skipped", reasons=("it is text, and equal",)))
+                return Outcome(replace(names, status="passed"))
             return Outcome(replace(names, status="failed", reasons=("it is text, and differs",)))
         if not expected.size:
             return Outcome(replace(names, status="skipped", reasons=("it is empty in both",)))
