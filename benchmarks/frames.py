@@ -16,6 +16,7 @@ from timing import print_table, processor, summarize, verdict
 from warpcli.threads import available_cores
 
 DISTINCT = 10
+ROUNDS = {".png": 1, ".jpg": 3}  # OpenCV takes most of a minute over the PNGs
 TARGETS = {".png": {"OpenCV, pool": 1.5, "OpenCV, loop": 2.5}, ".jpg": {"OpenCV, pool": 1.2}}
 
 
@@ -56,7 +57,7 @@ def rows(folder: Path, suffix: str, count: int, rounds: int) -> Iterator[tuple[o
         yield (
             suffix,
             name,
-            f"{timing.median:.2f} ±{timing.spread:.0%}",
+            f"{timing.median:.2f}" + f" ±{timing.spread:.0%}" * (rounds > 1),
             sizes[name] // 10**6,
             *judged,
         )
@@ -76,14 +77,15 @@ def rows(folder: Path, suffix: str, count: int, rounds: int) -> Iterator[tuple[o
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--frames", type=int, default=200)
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, help="by default 1 for PNG and 3 for JPEG")
     options = parser.parse_args()
     compile_package()
 
     def all_rows() -> Iterator[tuple[object, ...]]:
         for suffix in TARGETS:
             with TemporaryDirectory() as scratch:
-                yield from rows(Path(scratch), suffix, options.frames, options.rounds)
+                rounds = options.rounds or ROUNDS[suffix]
+                yield from rows(Path(scratch), suffix, options.frames, rounds)
 
     print(f"{processor()}, {available_cores()} cores. Frames made from {PICTURE.name}.")
     title = f"{options.frames} frames"

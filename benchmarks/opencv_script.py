@@ -6,12 +6,14 @@ import sys
 import cv2
 import numpy as np
 
-positions = np.load(sys.argv[1])
+maps = np.load(sys.argv[1]), None
 out, threads, inputs = sys.argv[2], int(sys.argv[3]), sys.argv[4:]
+if len(inputs) > 1:  # fixed-point maps are quicker to apply
+    maps = cv2.convertMaps(*maps, cv2.CV_16SC2)
 
 
 def warp(path: str) -> None:
-    warped = cv2.remap(cv2.imread(path), positions, None, cv2.INTER_LINEAR)
+    warped = cv2.remap(cv2.imread(path), *maps, cv2.INTER_LINEAR)
     cv2.imwrite(os.path.join(out, os.path.basename(path)), warped)  # JPEG at quality 95
 
 
