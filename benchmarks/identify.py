@@ -9,6 +9,7 @@ import time
 from timing import print_table, processor, verdict
 from workloads import ROOT
 
+from warpcli.engines.table import BUILT_IN
 from warpcli.threads import available_cores
 
 sys.path.append(str(ROOT))
@@ -26,7 +27,7 @@ def import_seconds() -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--dumps", type=int, default=36, help="100 take about five minutes")
+    parser.add_argument("--dumps", type=int, default=36, help="100 take about three minutes")
     dumps = parser.parse_args().dumps
     imports = min(import_seconds() for _ in range(2))
     results: dict[str, list[tuple[bool, float]]] = {}
@@ -34,7 +35,9 @@ def main() -> None:
         planted = plant(seed, (6, 64, 64, 176), (128, 128))
         start = time.perf_counter()
         identification = planted.search()
-        result = planted.is_found(identification), time.perf_counter() - start + imports
+        seconds, best = time.perf_counter() - start, identification.candidates[0]
+        emulated = best.fit == "exact" and best.engine.partition(":")[0] in BUILT_IN
+        result = planted.is_found(identification), seconds + (0 if emulated else imports)
         results.setdefault(MAKERS[seed % len(MAKERS)], []).append(result)
     results["all"] = [result for each in results.values() for result in each]
 
@@ -50,7 +53,8 @@ def main() -> None:
             *(judged if maker == "all" else ("", "")),
         )
 
-    print(f"{processor()}, {available_cores()} cores. Each time has {imports:.1f} s of imports.")
+    print(f"{processor()}, {available_cores()} cores.")
+    print(f"A search that needs the runtimes has {imports:.1f} s added for importing them.")
     print_table(("made by", "found", "median s", "slowest s", "target", ""), map(row, results))
 
 

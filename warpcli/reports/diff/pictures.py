@@ -1,6 +1,7 @@
 """Pictures of a comparison: both sides, a heat map of the errors, and their histogram."""
 
 import math
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -84,9 +85,10 @@ def side_pictures(view: View, most: int) -> list[Image.Image]:
         low, high = (finite.min(), finite.max()) if finite.size else (0, 1)
     pictures = []
     for side in sides:
-        levels = np.nan_to_num((side - low) / ((high - low) or 1) * 255).clip(0, 255).round()
+        levels = np.rint((side - low) * (255 / ((high - low) or 1)))
         colours = np.array(np.broadcast_to(levels, (*side.shape[:2], 3)), np.uint8)
-        colours[~np.isfinite(side).all(axis=-1)] = _rgb(NON_FINITE)
+        if not (finite := np.isfinite(side)).all():
+            colours[~finite.all(axis=-1)] = _rgb(NON_FINITE)
         pictures.append(_enlarged(Image.fromarray(colours)))
     return pictures
 
@@ -109,9 +111,7 @@ def heat_map(view: View, most: int) -> Heat:
         planes = [
             _errors(view.expected[part, :, c], view.actual[part, :, c]) for c in range(channels)
         ]
-        error = np.maximum.reduce(planes)
-        error = np.maximum.reduceat(error, range(0, len(error), rows), axis=0)
-        pooled.append(np.maximum.reduceat(error, range(0, width, columns), axis=1))
+        pooled.append(_pooled(_pooled(reduce(np.maximum, planes), rows).T, columns).T)
     error = np.concatenate(pooled)
     infinite = np.isinf(error)
     error[infinite] = 0
@@ -119,6 +119,15 @@ def heat_map(view: View, most: int) -> Heat:
     levels = np.ceil(np.sqrt(error / (largest or 1)) * 254).astype(np.uint8)
     levels[infinite] = 255
     return Heat(_enlarged(_coloured(levels)), largest, bool(infinite.any()))
+
+
+def _pooled(values: Array, step: int) -> Array:
+    """The largest of each `step` rows."""
+    largest = values[::step].copy(order="K")
+    for offset in range(1, min(step, len(values))):
+        rows = values[offset::step]
+        np.maximum(largest[: len(rows)], rows, out=largest[: len(rows)])
+    return largest
 
 
 def _rgb(colour: str) -> list[int]:
