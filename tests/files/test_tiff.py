@@ -115,3 +115,10 @@ def test_raw_ycbcr_is_read_as_rgb():
     stored = np.full((4, 6, 3), (76, 85, 255), np.uint8)
     raster = opened(saved(tifffile.imwrite, stored, photometric="ycbcr", subsampling=(1, 1)))
     assert raster.read().shape == (4, 6, 3) and (raster.read() == (254, 0, 0)).all()
+
+
+@pytest.mark.parametrize("compression", ["group3", "group4"])
+def test_a_fax(compression):
+    mask = noise((9, 21), bool)
+    data = saved(Image.fromarray(mask).save, "TIFF", compression=compression)
+    assert_same_bits(opened(data).read(), mask * np.uint8(255))

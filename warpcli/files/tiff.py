@@ -75,8 +75,10 @@ class Reader(Raster):
     def _decode(self, threads: int) -> Array:
         if tiff_pages.needs_libtiff(self.pages[0]):
             data = self.source.read()
-            return np.stack([tiff_pages.decode_with_libtiff(data, page) for page in self.pages])
-        values = self._assemble(tuple(slice(0, n) for n in self.stored_shape), threads, keep=False)
+            values = np.stack([tiff_pages.decode_with_libtiff(data, page) for page in self.pages])
+        else:
+            whole = tuple(slice(0, size) for size in self.stored_shape)
+            values = self._assemble(whole, threads, keep=False)
         return values if len(self.pages) > 1 else np.squeeze(values, 0)
 
     def _read_region(self, region: Region) -> Array:

@@ -24,6 +24,7 @@ Page: TypeAlias = Any
 """A `tifffile.TiffPage`. Its `shaped` is planes, depth, height, width and samples."""
 
 JPEG_COMPRESSIONS = (6, 7, 33007, 34892)
+_FAX_COMPRESSIONS = (2, 3, 4)
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _PALETTE, _SEPARATED, _YCBCR = 0, 1, 2, 3, 5, 6
 _COLOURS = {_WHITE_IS_ZERO: 1, _BLACK_IS_ZERO: 1, _PALETTE: 1, _RGB: 3, _SEPARATED: 4}
 _LOSSLESS = {1: "none", 5: "lzw", 8: "deflate", 32946: "deflate", 32773: "packbits", 50000: "zstd"}
@@ -83,8 +84,13 @@ def form(page: Page) -> tuple[object, ...]:
 
 
 def needs_libtiff(page: Page) -> bool:
-    """Colour that tifffile cannot decode: raw YCbCr, which FFmpeg writes, and JPEG in planes."""
-    if (page.samplesperpixel, page.bitspersample, page.tags.valueof(274, 1)) != (3, 8, 1):
+    """tifffile cannot decode raw YCbCr (FFmpeg's) or JPEG in planes, nor faxes before 2026."""
+    if page.tags.valueof(274, 1) != 1:  # libtiff would apply some orientations and not others
+        return False
+    if page.compression in _FAX_COMPRESSIONS:
+        bilevel = page.samplesperpixel == page.bitspersample == 1
+        return bilevel and page.compression not in tifffile.TIFF.DECOMPRESSORS
+    if (page.samplesperpixel, page.bitspersample) != (3, 8):
         return False
     if page.compression in JPEG_COMPRESSIONS:
         return page.photometric in (_RGB, _YCBCR) and page.shaped[0] == 3
@@ -93,7 +99,8 @@ def needs_libtiff(page: Page) -> bool:
 
 def decode_with_libtiff(data: bytes, page: Page) -> Array:
     with silenced():
-        return np.asarray(imagecodecs.tiff_decode(data, page.index, asrgb=True)[..., :3])
+        rgba = imagecodecs.tiff_decode(data, page.index, asrgb=True)
+    return np.asarray(rgba[..., : page.samplesperpixel])
 
 
 def type_and_meta(name: str, page: Page) -> tuple[DType, Meta]:
@@ -107,7 +114,7 @@ def type_and_meta(name: str, page: Page) -> tuple[DType, Meta]:
     if depth != 1:
         raise unsupported("a volume in one page")
     jpeg = page.compression in JPEG_COMPRESSIONS and planes == 1
-    if (photometric == _YCBCR and jpeg) or needs_libtiff(page):
+    if (photometric == _YCBCR and jpeg) or (channels == 3 and needs_libtiff(page)):
         photometric = _RGB  # as the codec gives it
     if photometric not in _COLOURS:
         raise unsupported(f"the colour space {getattr(photometric, 'name', photometric)}")
