@@ -13,13 +13,10 @@ from pathlib import Path
 from pydoc_data.topics import topics
 
 import torch
+import transformers
 from huggingface_hub import snapshot_download
 from safetensors import safe_open
 from timing import print_table
-
-del sys.path[0]  # or transformers takes this folder's kernels.py for the package of that name
-
-import transformers  # noqa: E402
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 WINDOWS, TOKENS = 8, 256

@@ -13,7 +13,7 @@ import pytest
 from tests.bits import assert_same_bits
 from tests.cases import random_case, random_field, random_values
 from warpcli.arrays import Box, nhwc_shape, to_nhwc
-from warpcli.engines import twin
+from warpcli.engines import program, twin
 from warpcli.engines.reference import reference_stages
 from warpcli.errors import merge_notices
 from warpcli.fields.field import field_from_array
@@ -54,6 +54,14 @@ def test_random_cases(on_every_path, part):
         case = random_case(seed)
         label = seed, case.settings, case.array.dtype, case.array.shape, case.field.kind
         on_every_path(lambda n, case=case: warp_array(*case, threads=n, mask=True), label)
+
+
+def test_large_images_are_encoded_tap_by_tap(on_every_path, monkeypatch):
+    monkeypatch.setattr(program, "ENCODED_BYTES", 0)
+    monkeypatch.setattr(program, "_compile", program._compile.__wrapped__)
+    for case in map(random_case, range(CASES // 2)):
+        if case.settings.engine.startswith(("bpu", "mlu")):
+            on_every_path(lambda n, case=case: warp_array(*case, threads=n), case.settings)
 
 
 def prepare(case):

@@ -9,7 +9,7 @@ from warpcli.api.arguments import field_argument, native_notices
 from warpcli.arrays import Array, as_array
 from warpcli.errors import WarpError, issue_warnings
 from warpcli.fields.quantized import QuantizedGrid
-from warpcli.native.dispatch import forced_path
+from warpcli.native.warp import forced_path
 from warpcli.ops.shortcut import Shortcut, make_shortcut
 from warpcli.ops.warp import WarpSettings, warp_array
 
@@ -46,7 +46,8 @@ def warp(
     if type(array) is type(values) is np.ndarray and type(fill) is int:
         kinds = flow is None, grid is None, map is None
         options = engine, mode, padding, align_corners, layout, threads, fill, keep_flow_size
-        key = array.shape, array.dtype, values.shape, values.dtype, kinds, options, forced_path()
+        arrays = array.shape, array.strides, array.dtype, values.shape, values.dtype
+        key = arrays, kinds, options, forced_path()
         try:
             shortcut = _shortcuts.get(key)
         except TypeError:  # an option of the wrong type, which is refused below

@@ -3,6 +3,8 @@
 import os
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any, NoReturn
 
@@ -52,20 +54,30 @@ class LazyGroup(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl(list(COMMANDS.items()))
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _failures_as_exits():
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        try:
+        with _failures_as_exits():
             return super().invoke(ctx)
-        except KeyboardInterrupt:
-            _exit(130, "interrupted")
-        except BrokenPipeError:
-            _exit(141)
-        except WarpError as error:
-            _exit(2, f"error: {error}")
-        except MemoryError:
-            _exit(2, "error: out of memory. Use fewer --jobs, a smaller input or a larger machine.")
-        except OSError as error:
-            place = f"{error.filename}: " if error.filename else ""
-            _exit(2, f"error: {place}{error.strerror or error}.")
+
+
+@contextmanager
+def _failures_as_exits() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        _exit(130, "interrupted")
+    except BrokenPipeError:
+        _exit(141)
+    except WarpError as error:
+        _exit(2, f"error: {error}")
+    except MemoryError:
+        _exit(2, "error: out of memory. Use fewer --jobs, a smaller input or a larger machine.")
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        _exit(2, f"error: {place}{error.strerror or error}.")
 
 
 def _exit(code: int, message: str = "") -> NoReturn:

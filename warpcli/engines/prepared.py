@@ -28,6 +28,8 @@ class Prepared:
 
     def fit(self, source: Sliceable) -> "Prepared":
         values, notices = self.stages.values.fit(source)
+        if values is self.stages.values and not notices:
+            return self
         stages = replace(self.stages, values=values)
         return replace(self, stages=stages, notices=self.notices + notices)
 

@@ -17,6 +17,19 @@ MAX_SIDE = 2**23
 """The core counts pixels and half pixels in float32. The model takes longer sides."""
 BLOCK_CHANNELS = 6
 """From this many planes on, it pays to interleave them."""
+BLOCK_WIDTH = 64
+"""In an image this narrow so much is edge that it pays for three planes."""
+ENCODED_BYTES = 26 * 2**20
+TWINNED = frozenset(
+    (
+        *(reference.DirectCoordinates, reference.ExactAddressing, reference.ConstantOutside),
+        *(reference.PlainValues, reference.SequentialSum),
+        *(npu.NpuCoordinates, npu.Float32Addressing, npu.ReadOrigin, npu.PairwiseSum),
+        *(bpu.BpuCoordinates, bpu.ByteValues, bpu.QuantizedValues, bpu.IntegerBlend),
+        *(mlu.MluCoordinates, mlu.HalfValues),
+    )
+)
+"""The stages that the core has. A record with any other runs on the model."""
 
 
 @dataclass(frozen=True)
@@ -27,8 +40,9 @@ class Program:
     """`Settings` in task.h, then each channel's fill, then each channel's outside value."""
     block_code: bytes | None
     """The same for blocks.h, where the job suits it. It takes the source unencoded."""
-    encodes: bool
-    """The source must first be rounded to the device's type."""
+    encoding: str | None
+    """How the source must first be rounded to the device's type."""
+    scale: float
     source_dtype: DType
     out_dtype: DType
     """The types that the kernel reads and writes, which need not be the job's."""
@@ -37,7 +51,7 @@ class Program:
     def is_direct(self) -> bool:
         """The kernel needs nothing done before it or after it."""
         same_types = (self.source_dtype, self.out_dtype) == (self.job.dtype, self.job.out_dtype)
-        return same_types and not self.encodes and not self.job.premultiply
+        return same_types and not self.encoding and not self.job.premultiply
 
 
 def program_for(job: Job, stages: Stages) -> Program | None:
@@ -50,6 +64,8 @@ def program_for(job: Job, stages: Stages) -> Program | None:
 
 @functools.lru_cache(maxsize=128)
 def _compile(job: Job, stages: Stages, _fill_bits: bytes) -> Program | None:
+    if not all(type(stage) in TWINNED for stage in stages.parts):
+        return None
     wide = stages.real == np.float64
     rule = _rule(stages)
     pairwise = isinstance(stages.blend, npu.PairwiseSum)
@@ -64,11 +80,14 @@ def _compile(job: Job, stages: Stages, _fill_bits: bytes) -> Program | None:
     ):
         return None
 
-    encoded = _encoded_dtype(job, stages)
-    source_dtype, out_dtype = _kernel_dtypes(job, stages, encoded)
+    encoding, encoded = _encoding(job, stages)
+    narrow = job.dtype in core.NARROW_TYPES and job.mode == "bilinear"
+    # An image too large to copy is encoded tap by tap, which is slower.
+    by_tap = narrow and height * width * channels * encoded.itemsize > ENCODED_BYTES
+    source_dtype, out_dtype = _kernel_dtypes(job, stages, job.dtype if by_tap else encoded)
     constants = _constants(job, stages)
 
-    def code(source: DType, by_blocks: bool, quantizing: str | None) -> bytes:
+    def code(source: DType, by_blocks: bool, encoding: str | None) -> bytes:
         settings = struct.pack(
             "=21qd",
             *(height, width, core.type_number(source), core.type_number(out_dtype), wide),
@@ -76,23 +95,23 @@ def _compile(job: Job, stages: Stages, _fill_bits: bytes) -> Program | None:
             *(job.align_corners, job.sparse, job.premultiply),
             *rule,
             min(npu.exact_rows(job.shape), height) if strays else height,
-            *(reads_origin, pairwise, finish, by_blocks, core.ROUNDINGS.index(quantizing), scale),
+            *(reads_origin, pairwise, finish, by_blocks, core.ENCODINGS.index(encoding), scale),
         )
         return settings + constants
 
     suits_blocks = (
-        (job.mode == "bilinear" and job.padding != "wrap" and not any(constants))
+        (narrow and job.out_dtype == out_dtype and job.padding != "wrap" and not any(constants))
         and not (wide or strays or job.premultiply or (reads_origin and job.sparse))
-        and (channels >= BLOCK_CHANNELS and width >= 8)
-        and (job.dtype in core.NARROW_TYPES and job.out_dtype == out_dtype)
+        and width >= 8
+        and (channels >= BLOCK_CHANNELS or (channels >= 3 and width <= BLOCK_WIDTH))
     )
-    rounding = stages.values.rounding if isinstance(stages.values, bpu.QuantizedValues) else None
     return Program(
         job,
         stages,
-        code(source_dtype, False, None),
-        code(job.dtype, True, rounding) if suits_blocks else None,
-        encoded != job.dtype,
+        code(source_dtype, False, encoding if by_tap else None),
+        code(job.dtype, True, encoding) if suits_blocks else None,
+        None if by_tap else encoding,
+        scale,
         source_dtype,
         out_dtype,
     )
@@ -130,12 +149,13 @@ def _finish(stages: Stages) -> tuple[int, float]:
     return core.FINISHES.index("half" if isinstance(values, mlu.HalfValues) else "plain"), 1.0
 
 
-def _encoded_dtype(job: Job, stages: Stages) -> DType:
+def _encoding(job: Job, stages: Stages) -> tuple[str | None, DType]:
+    """What `Values.encode` does to the input, and the type that it leaves."""
     if isinstance(stages.values, bpu.QuantizedValues):
-        return np.dtype(np.int8)
-    if isinstance(stages.values, mlu.HalfValues) and job.dtype not in (np.uint8, np.int8):
-        return np.dtype(np.float16)
-    return job.dtype
+        return stages.values.rounding, np.dtype(np.int8)
+    if isinstance(stages.values, mlu.HalfValues) and job.dtype.char not in "Bbe":
+        return "float16", np.dtype(np.float16)
+    return None, job.dtype
 
 
 def _kernel_dtypes(job: Job, stages: Stages, encoded: DType) -> tuple[DType, DType]:

@@ -96,3 +96,7 @@ class Stages:
     blend: Blend
     walk: Callable[[int, int], Iterator[range]] = strips
     """The runs in which the model visits a number of points. No result depends on it."""
+
+    @property
+    def parts(self) -> tuple[object, ...]:
+        return self.coordinates, self.addressing, self.outside, self.values, self.blend

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from warpcli.arrays import Array, Box, cast
-from warpcli.engines import bpu, npu
+from warpcli.engines import npu
 from warpcli.engines.program import Program
 from warpcli.engines.stages import Counts
 from warpcli.engines.window import Window
@@ -34,7 +34,7 @@ def run_tile(
 ) -> Counts:
     place = window.box.y.start, window.box.x.start, tile.y.start, tile.x.start
     mask = None if mask is None else mask[..., None]
-    if _takes_blocks(program, window.data, out, threads):
+    if takes_blocks(program, window.data, out, threads):
         return _run_blocks(program, window.data, field, out, mask, place, threads)
     step = len(out)
     if not program.is_direct and len(window.data) > 1:
@@ -67,14 +67,10 @@ def _total(found: Iterable[Sequence[int] | None]) -> Counts:
 @np.errstate(all="ignore")
 def _staged(program: Program, source: Array, threads: int) -> Array:
     """The source as the kernel reads it."""
-    values = program.stages.values
-    if program.encodes and isinstance(values, bpu.QuantizedValues):
-        assert values.scale is not None
-        source = core.encode(source, values.scale, values.rounding == "half-up", threads)
-    elif program.encodes:
-        source = core.encode(source, 0, False, threads)
+    if program.encoding:
+        source = core.encode(source, program.encoding, program.scale, threads)
     if program.job.mode == "nearest":  # copying commutes with converting
-        return cast(values.decode(source), program.out_dtype)
+        return cast(program.stages.values.decode(source), program.out_dtype)
     source = source.astype(program.source_dtype, copy=False)
     return np.ascontiguousarray(source) if _must_interleave(program, source) else source
 
@@ -105,7 +101,7 @@ def _cut(length: int, parts: int) -> list[tuple[int, int]]:
     return [(length * i // parts, length * (i + 1) // parts) for i in range(parts)]
 
 
-def _takes_blocks(program: Program, source: Array, out: Array, threads: int) -> bool:
+def takes_blocks(program: Program, source: Array, out: Array, threads: int) -> bool:
     job = program.job
     if program.block_code is None or source.shape[1:] != job.shape[1:] or source.dtype != job.dtype:
         return False

@@ -27,11 +27,8 @@ def available_paths() -> tuple[str, ...]:
     return ("numpy", *(PATHS[number] for number in (module.paths() if module else ())))
 
 
-forced_path = functools.partial(os.environ.get, "WARPCLI_SIMD")
-
-
 def current_path() -> str:
-    forced = forced_path()
+    forced = os.environ.get("WARPCLI_SIMD")
     available = available_paths()
     if not forced:
         return available[-1]
@@ -47,7 +44,7 @@ def current_path() -> str:
 
 def slow_path_notices() -> tuple[Notice, ...]:
     """What to say when the core is missing and nobody asked for the NumPy models."""
-    if len(available_paths()) > 1 or forced_path():
+    if len(available_paths()) > 1 or os.environ.get("WARPCLI_SIMD"):
         return ()
     return (
         Notice(

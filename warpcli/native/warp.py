@@ -15,9 +15,13 @@ WIDE_TYPES = tuple(map(np.dtype, ("i4", "u4", "f8")))
 KINDS = ("flow", "grid", "map")
 RULES = ("direct", "npu", "mlu-float32", "mlu-float16", "bpu")
 ROUNDINGS = (None, "half-up", "half-even")
+ENCODINGS = (None, "half-up", "half-even", "float16")
 FINISHES = ("plain", "half", "levels")
 
 RUN_ELEMENTS = 2**20
+
+forced_path: Callable[[], str | None] = getattr(kernels("warp"), "forced_path", lambda: None)
+"""`WARPCLI_SIMD`, for a caller that counts microseconds. With no core there is nothing to force."""
 
 
 def is_in_use() -> bool:
@@ -74,15 +78,15 @@ def survey(values: Array) -> tuple[float, int]:
     return max((largest for largest, _ in found), default=0.0), sum(count for _, count in found)
 
 
-def encode(values: Array, scale: float, half_up: bool, threads: int) -> Array:
-    """Quantize to int8, or with a scale of 0 round to float16."""
-    if not scale and values.dtype not in NARROW_TYPES:
-        return values.astype(np.float16)  # a trip through float32 would round twice
+def encode(values: Array, encoding: str, scale: float, threads: int) -> Array:
+    """Round to float16, or with one of the two roundings to int8 levels of `scale`."""
+    dtype = np.float16 if encoding == "float16" else np.int8
+    if dtype is np.float16 and values.dtype not in NARROW_TYPES:
+        return values.astype(dtype)  # a trip through float32 would round twice
     ordered, order = _in_memory_order(values)
-    out = np.empty(ordered.shape, np.int8 if scale else np.float16)
+    out = np.empty(ordered.shape, dtype)
     flat, flat_out = ordered.reshape(-1), out.reshape(-1)
     kernel = functools.partial(_function("encode"), type_number(flat.dtype))
-    parallel_map(
-        lambda run: kernel(flat[run], flat_out[run], scale, half_up), _runs(flat.size), threads
-    )
+    how = scale, ENCODINGS.index(encoding)
+    parallel_map(lambda run: kernel(flat[run], flat_out[run], *how), _runs(flat.size), threads)
     return out.transpose(np.argsort(order))

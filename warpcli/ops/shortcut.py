@@ -8,12 +8,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from warpcli.arrays import Array, nhwc_shape, resolve_layout
-from warpcli.engines.npu import Float32Addressing
+from warpcli.arrays import Array, nhwc_shape, resolve_layout, to_nhwc
+from warpcli.engines.npu import Float32Addressing, ReadOrigin
 from warpcli.engines.prepared import Prepared
 from warpcli.engines.program import program_for
 from warpcli.engines.reference import PlainValues
-from warpcli.engines.twin import THREAD_ELEMENTS
+from warpcli.engines.twin import THREAD_ELEMENTS, takes_blocks
 from warpcli.fields.field import Field, field_layout
 from warpcli.native import warp as core
 from warpcli.ops.field_checks import may_be_pixels
@@ -26,7 +26,7 @@ Shortcut = Callable[[Array, Array], Array | None]
 def make_shortcut(
     array: Array, values: Array, field: Field, settings: WarpSettings, layout: str, warped: Warped
 ) -> Shortcut | None:
-    """For calls whose shapes, types and settings are those of the one that gave `warped`."""
+    """For calls whose shapes, strides, types and settings are those of the one that gave `warped`."""
     shape, dtype = warped.array.shape, warped.array.dtype
     if not 0 < math.prod(shape) < 2 * THREAD_ELEMENTS or values.dtype != field.values.dtype:
         return None
@@ -41,7 +41,11 @@ def make_shortcut(
     if not (program and program.is_direct and plain and array.dtype == dtype):
         return None
     layouts = (layout, field_layout(values.shape), warped.layout)
-    kernel = core.whole_warp(program.code, layouts)
+    # Whether the NPU may take blocks depends on the data.
+    by_blocks = not isinstance(prepared.stages.outside, ReadOrigin) and takes_blocks(
+        program, to_nhwc(array, layout), to_nhwc(warped.array, warped.layout), threads=1
+    )
+    kernel = core.whole_warp((by_blocks and program.block_code) or program.code, layouts)
     is_grid = field.kind == "grid"
 
     def shortcut(array: Array, values: Array) -> Array | None:

@@ -36,7 +36,7 @@ using Vec = typename VectorOf<T, N>::type;
 using F32 = Vec<float>;
 using F64 = Vec<double>;
 using I32 = Vec<int32_t>;
-using I64 = Vec<int64_t>;
+using I64 = decltype(F64{} < F64{});  // compilers differ in its name for 64 bits
 using U32 = Vec<uint32_t>;
 using U8 = Vec<uint8_t>;
 

@@ -34,8 +34,7 @@ ALWAYS_INLINE void find_planes(const View& view, int64_t n, int64_t y, int64_t f
 // Applies `Values.encode` on the way. The last vector of a row overlaps the one before.
 template <class T>
 void interleave(const Task& task, int64_t n, int64_t first, const BlockImage& image) {
-  const int quantizing = task.settings.quantizing;
-  const bool half = task.settings.finish == kToHalf;
+  const int encoding = task.settings.encoding;
   const float scale = task.settings.scale;
   const int64_t last = image.width - kLanes;
   for (int64_t y = 0; y < image.height; ++y) {
@@ -46,11 +45,7 @@ void interleave(const Task& task, int64_t n, int64_t first, const BlockImage& im
       const int64_t x = min(next, last);
       F32 block[kLanes];
       UNROLL for (int c = 0; c < kLanes; ++c) block[c] = load_elements<T>(planes[c] + x * sizeof(T));
-      if (quantizing) {
-        UNROLL for (F32& v : block) v = quantize(v, scale, quantizing);
-      } else if (half) {
-        UNROLL for (F32& v : block) v = from_half(to_half(v));
-      }
+      encode_vectors<kLanes>(block, encoding, scale);
       transpose_all(block);
       UNROLL for (int i = 0; i < kLanes; ++i) row[x + i] = block[i];
     }

@@ -12,7 +12,8 @@ struct Channels {
   int64_t n, first, count;
   const char* source;
   Real fill[4], blank[4], stand_in[4];
-  bool leaks = false;  // what stands in for an outside tap is not finite
+  bool leaks = false;      // what stands in for an outside tap is not finite
+  bool blank_is_zero = true;  // in every bit
 
   Channels(const Task& task, int64_t n, int64_t first, int64_t count)
       : task(task), n(n), first(first), count(count), source(task.source.at(n, 0, 0, first)) {
@@ -20,10 +21,12 @@ struct Channels {
     for (int c = 0; c < count && s.mode != kNearest; ++c) {
       fill[c] = load<double>(task.fill + 8 * (first + c));
       blank[c] = stand_in[c] = load<double>(task.outside + 8 * (first + c));
-      if (!s.reads_origin) continue;
-      stand_in[c] = origin(first + c);
-      blank[c] = s.pairwise ? stand_in[c] * 0 : stand_in[c] * 0 + 0;
-      leaks |= blank[c] != 0;
+      if (s.reads_origin) {
+        stand_in[c] = origin(first + c);
+        blank[c] = s.pairwise ? stand_in[c] * 0 : stand_in[c] * 0 + 0;
+        leaks |= blank[c] != 0;
+      }
+      blank_is_zero &= blank[c] == 0 && !__builtin_signbit(blank[c]);
     }
   }
 
@@ -114,6 +117,7 @@ void blend_any(const Channels<Real>& from, TapReader<Real, K> read, Span span, c
     V taps[K * K * C], sum[C] = {};
     if (span.shape != kUntouched) {
       read(from, span.shape, *group, *edge, taps);
+      if constexpr (std::is_same_v<V, F32> && K == 2) encode_vectors<K * K * C>(taps, s.encoding, s.scale);
       _Pragma("GCC unroll 4") for (int tap = 0; tap < K * K; ++tap) {
         if (span.shape == kInside) break;
         const auto stands = s.reads_origin ? ~MaskOf<V>{} : group->tap_weight(tap / K, tap % K) != 0;

@@ -177,31 +177,38 @@ PyObject* survey(PyObject*, PyObject* args) {
 }
 
 PyObject* encode(PyObject*, PyObject* args) {
-  int isa, type, half_up;
+  int isa, type, encoding;
   float scale;
   PyObject *from, *to;
-  if (!PyArg_ParseTuple(args, "iiOOfp", &isa, &type, &from, &to, &scale, &half_up)) return nullptr;
+  if (!PyArg_ParseTuple(args, "iiOOfi", &isa, &type, &from, &to, &scale, &encoding)) return nullptr;
   Buffer values, out;
   const Kernels* kernels = kernels_for(isa);
-  if (!kernels || !acquire_run(from, type, false, values) || !acquire_run(to, scale == 0 ? kF16 : kI8, true, out))
+  if (!kernels || !acquire_run(from, type, false, values) || !acquire_run(to, encoding == kHalves ? kF16 : kI8, true, out))
     return nullptr;
   if (values.view.shape[0] != out.view.shape[0]) return fail("the runs differ in length");
   PyThreadState* thread = PyEval_SaveThread();
   kernels->encode(Type(type), static_cast<char*>(values.view.buf), values.view.shape[0],
-                  static_cast<char*>(out.view.buf), scale, half_up ? kHalfUp : kHalfEven);
+                  static_cast<char*>(out.view.buf), scale, Encoding(encoding));
   PyEval_RestoreThread(thread);
   Py_RETURN_NONE;
 }
 
+PyObject* forced_path(PyObject*, PyObject*) {
+  const char* name = std::getenv("WARPCLI_SIMD");
+  if (!name) Py_RETURN_NONE;
+  return PyUnicode_DecodeFSDefault(name);
+}
+
 PyMethodDef methods[] = {
     {"paths", paths, METH_NOARGS, "The instruction sets that can run here."},
+    {"forced_path", forced_path, METH_NOARGS, "WARPCLI_SIMD, read ten times faster than os.environ can."},
     {"warp", warp, METH_VARARGS,
      "warp(isa, program, source, field, out, first_row, end_row[, mask, heads, source_y, source_x, "
      "tile_y, tile_x]): the counts, or None if all are 0."},
     {"warp_whole", warp_whole, METH_VARARGS, "warp_whole(isa, program, three layouts, source, field, out): as warp."},
     {"reach", reach, METH_VARARGS, "reach(isa, program, field, tile_y, tile_x): top, bottom, left, right."},
     {"survey", survey, METH_VARARGS, "survey(isa, type, values): the largest finite magnitude, and the rest's count."},
-    {"encode", encode, METH_VARARGS, "encode(isa, type, values, out, scale, half_up): to int8, or float16 if scale is 0."},
+    {"encode", encode, METH_VARARGS, "encode(isa, type, values, out, scale, encoding): to int8 or to float16."},
     {},
 };
 

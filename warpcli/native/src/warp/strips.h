@@ -23,6 +23,7 @@ struct Route {
 template <class F>
 ALWAYS_INLINE auto with_fast_types(const Settings& s, F f) {
   return with_narrow_type(s.source_type, [&](auto value) -> decltype(f(0.f, 0.f)) {
+    if (s.encoding != kEncoded) return nullptr;
     if (s.out_type == s.source_type && (s.finish != kToLevels || s.scale == 1)) return f(value, value);
     if constexpr (sizeof value == 1 || std::is_same_v<decltype(value), Half>) {
       if (s.out_type == kF32) return f(value, 0.f);
@@ -171,6 +172,8 @@ class Strips {
       with_pixel_bytes(from, [&](auto bytes) {
         copy_any<decltype(bytes)::value>(from, span.shape, groups_ + g, edges_ + g, pixels, to);
       });
+    } else if (span.shape == kBlank && from.blank_is_zero && task_.out.stride[2] == from.count * task_.out.item) {
+      std::memset(to, 0, pixels * task_.out.stride[2]);
     } else {
       const Route<Real, K>& way = route(from.count);
       way.blend(from, way.read, span, groups_ + g, edges_ + g, results_);

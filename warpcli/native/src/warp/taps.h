@@ -67,7 +67,7 @@ ALWAYS_INLINE V pad(V position, LaneOf<V> size, const Settings& s) {
 template <class V>
 ALWAYS_INLINE V wrap(V place, LaneOf<V> size) {
   const V rest = exact_remainder(abs(place), size);
-  return (place < 0) & (rest != 0) ? size - rest : rest;
+  return ((place < 0) & (rest != 0)) ? size - rest : rest;
 }
 
 template <class V>

@@ -11,6 +11,7 @@ enum Mode { kBilinear, kNearest, kBicubic };
 enum Padding { kZeros, kBorder, kReflection, kWrap };
 enum Rule { kDirect, kNpu, kMlu, kMluHalf, kBpu };
 enum Rounding { kUnrounded, kHalfUp, kHalfEven };
+enum Encoding { kEncoded, kLevelsHalfUp, kLevelsHalfEven, kHalves };
 enum Finish { kAsItIs, kToHalf, kToLevels };
 
 // An engine's record of stages, and the job.
@@ -21,8 +22,8 @@ struct Settings {
   int64_t rule, shift, rounding, saturate;
   int64_t exact_rows;  // below these, addresses are summed in float32
   int64_t reads_origin, pairwise, finish;
-  int64_t by_blocks;  // see blocks.h; the source then comes unencoded
-  int64_t quantizing;  // the rounding of values that have yet to become int8
+  int64_t by_blocks;  // see blocks.h
+  int64_t encoding;   // what the source's values have yet to go through
   double scale;
 };
 
@@ -66,8 +67,7 @@ struct Kernels {
   bool (*warp)(const Task&, Counts&);  // false if out of memory
   Reach (*reach)(const Task&);
   Survey (*survey)(Type, const char* values, int64_t count);
-  // To float16 if `scale` is 0, and else to int8.
-  void (*encode)(Type, const char* values, int64_t count, char* out, float scale, Rounding);
+  void (*encode)(Type, const char* values, int64_t count, char* out, float scale, Encoding);
 };
 
 #define WARPCLI_DECLARE(number, name) \

@@ -22,10 +22,16 @@ ALWAYS_INLINE V decode(V v, int finish, float scale) {
   return v;
 }
 
-// The BPU's int8 level of a value.
-ALWAYS_INLINE F32 quantize(F32 v, float scale, int rounding) {
-  const F32 level = saturate<int8_t>(v / scale);
-  return rounding == kHalfUp ? round_half_up(level) : rint(level) + 0;
+// `Values.encode`, for N vectors. They stay float32.
+template <int N>
+ALWAYS_INLINE void encode_vectors(F32* values, int encoding, float scale) {
+  if (encoding == kHalves) {
+    UNROLL for (int i = 0; i < N; ++i) values[i] = from_half(to_half(values[i]));
+  } else if (encoding == kLevelsHalfUp) {
+    UNROLL for (int i = 0; i < N; ++i) values[i] = round_half_up(saturate<int8_t>(values[i] / scale));
+  } else if (encoding == kLevelsHalfEven) {
+    UNROLL for (int i = 0; i < N; ++i) values[i] = rint(saturate<int8_t>(values[i] / scale)) + 0;
+  }
 }
 
 // Writes `pixels` pixels, `stride` bytes apart, from groups of C vectors of results.
@@ -77,17 +83,18 @@ Survey survey(Type type, const char* values, int64_t total) {
   });
 }
 
-void encode(Type type, const char* values, int64_t total, char* out, float scale, Rounding rounding) {
+void encode(Type type, const char* values, int64_t total, char* out, float scale, Encoding encoding) {
   with_narrow_type(type, [=](auto value) {
     using T = decltype(value);
-    if (scale == 0) {
+    if (encoding == kHalves) {
       return each_vector<T>(values, total, [=](F32 v, int64_t i, int lanes) INLINE_LAMBDA {
         const auto half = to_half(v);
         std::memcpy(out + 2 * i, &half, 2 * lanes);
       });
     }
     each_vector<T>(values, total, [=](F32 v, int64_t i, int lanes) INLINE_LAMBDA {
-      const F32 level = quantize(v, scale, rounding);
+      F32 level = v;
+      encode_vectors<1>(&level, encoding, scale);
       if (lanes == kLanes) return scatter<int8_t, 1, true>(out + i, &level);
       char rest[kLanes];
       scatter<int8_t, 1, true>(rest, &level);

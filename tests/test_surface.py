@@ -1,0 +1,84 @@
+"""What programs may rely on. A line may be added to the stored lists, and never taken away."""
+
+import inspect
+import json
+import shlex
+from pathlib import Path
+
+import click
+
+import warpcli
+from tests.commands import every_command
+
+STORED = Path(__file__).parent / "stored"
+
+CASE = "{samples}/features.npy --grid {samples}/features_grid.npy --no-align-corners"
+RUNS = [
+    (0, "warp {samples}/frames --flow {samples}/swirl.flo -e mlu:dtype=float16 -o frames/"),
+    (0, f"warp {CASE} -o exact.npy"),
+    (0, f"warp {CASE} -e bpu -o dump.npy"),
+    (0, "make-grid rotate --size 32x24 --angle 5 -o turn.npz"),
+    (0, "convert-grid --map turn.npz --to flow --invert -o back.flo"),
+    (0, "show-grid --flow back.flo -o back.png"),
+    (0, "quantize-grid --flow back.flo -o offsets.npz"),
+    (1, f"diff {CASE}"),
+    (1, f"diff {CASE} --against dump.npy --identify"),
+    (0, "diff --config {samples}/suite.toml"),
+    (1, "compare exact.npy dump.npy"),
+    (0, "plan --input-shape 1,3,8,8"),
+    (0, "engines"),
+    (0, "block-quantize {samples}/weights.npy -o weights.npz"),
+    (0, "block-quantize {samples}/tiny-model --dst-type int8 -o model/"),
+    (0, "dequantize weights.npz -o weights.npy"),
+    (0, "info {samples}/chart.png {samples}/camera.yml back.flo offsets.npz weights.npz model"),
+]
+
+
+def command_lines():
+    for name, command in every_command():
+        yield name
+        for param in command.params:
+            if isinstance(param, click.Option):
+                yield from (f"{name} {flag}" for flag in (*param.opts, *param.secondary_opts))
+            for choice in getattr(param.type, "choices", ()):
+                yield f"{name} {param.opts[-1]} {choice}"
+
+
+def python_lines():
+    for name in warpcli.__all__:
+        value = getattr(warpcli, name)
+        yield f"warpcli.{name}"
+        if inspect.isfunction(value):
+            for parameter in inspect.signature(value).parameters.values():
+                by_name = "*, " if parameter.kind is parameter.KEYWORD_ONLY else ""
+                yield f"warpcli.{name}({by_name}{parameter.replace(annotation=parameter.empty)})"
+
+
+def key_paths(value, path):
+    if isinstance(value, list):
+        for item in value:
+            yield from key_paths(item, f"{path}[]")
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield f"{path}.{key}"
+            yield from key_paths(item, f"{path}.{key}")
+
+
+def check(name, lines):
+    stored, lines = set((STORED / name).read_text().splitlines()), set(lines)
+    assert not stored - lines, "gone from a release:\n" + "\n".join(sorted(stored - lines))
+    assert not lines - stored, f"add to {name}:\n" + "\n".join(sorted(lines - stored))
+
+
+def test_commands_flags_and_python_names():
+    check("surface.txt", [*command_lines(), *python_lines()])
+
+
+def test_json_keys(run, samples):
+    lines = []
+    for code, line in RUNS:
+        words = shlex.split(line.format(samples=shlex.quote(str(samples))))
+        document = json.loads(run(*words, "--json", code=code).stdout)
+        assert document["version"] == 1
+        lines += key_paths(document, f"{words[0]} ")
+    check("json_keys.txt", lines)
