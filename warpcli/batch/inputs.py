@@ -33,12 +33,6 @@ def input_suffixes(options: InputOptions) -> frozenset[str]:
     return RAW_SUFFIXES if options.shape else INPUT_SUFFIXES
 
 
-def parse_dtype(name: str) -> DType:
-    from warpcli.arrays import named_dtype
-
-    return named_dtype(name)
-
-
 @contextmanager
 def naming(name: object) -> Iterator[None]:
     """Put a file's name in front of the errors of code that sees only arrays."""

@@ -3,9 +3,9 @@
 import os
 from collections.abc import Sequence
 
-from warpcli.arrays import DType
+from warpcli.arrays import DType, named_dtype
 from warpcli.batch.diff.options import DumpOptions
-from warpcli.batch.inputs import RAW_SUFFIXES, Input, parse_dtype
+from warpcli.batch.inputs import RAW_SUFFIXES, Input
 from warpcli.batch.listing import Found, find_files, some_of
 from warpcli.compare.scene import Dump
 from warpcli.errors import WarpError
@@ -34,7 +34,7 @@ def load_dump(
     name, layout = "stdin" if source == "-" else source, options.layout
     if is_raw(source, options):
         shape = options.shape or (like and like[0])
-        dtype = parse_dtype(options.dtype) if options.dtype else like and like[1]
+        dtype = named_dtype(options.dtype) if options.dtype else like and like[1]
         if shape is None or dtype is None:
             raise WarpError(f"{name}: has no header. Give both --dump-shape and --dump-dtype.")
         array = read_raw(source, shape, dtype, max_pixels=max_pixels)

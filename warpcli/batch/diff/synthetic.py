@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from warpcli.arrays import Array, cast, integer_range, is_float
-from warpcli.batch.inputs import parse_dtype
+from warpcli.arrays import Array, cast, integer_range, is_float, named_dtype
 from warpcli.fields.field import Field, field_from_array
 from warpcli.limits import check_pixels
 
@@ -25,7 +24,7 @@ class Synthetic:
 
     def input(self, max_pixels: int) -> Array:
         """Noise, which shows every error: from -1 to 1, or over an integer's range to 16 bits."""
-        dtype, size = parse_dtype(self.dtype), math.prod(self.shape)
+        dtype, size = named_dtype(self.dtype), math.prod(self.shape)
         check_pixels(self.name, size // self.shape[1], size * max(dtype.itemsize, 4), max_pixels)
         low, high = (-1, 1) if is_float(dtype) else integer_range(dtype)
         low, high = max(low, -(2**15)), min(high, 2**16 - 1)
