@@ -111,6 +111,15 @@ def large_warp(engine="reference"):
     return warpcli.warp(image, flow=flow, engine=engine, threads=3).tobytes()
 
 
+def test_a_repeated_large_call_gives_the_same_bits():
+    rng = np.random.default_rng(2)
+    for shape in ((400, 300, 3), (3, 20, 64, 64)):
+        array, grid = rng.random(shape, np.float32), rng.uniform(-1.1, 1.1, (250, 200, 2))
+        first, *later = (warpcli.warp(array, grid=grid, threads=3) for _ in range(3))
+        for result in later:
+            assert_same_bits(result, first)
+
+
 def test_several_threads_may_call_at_once():
     engines = ["reference", "npu", "bpu", "mlu"] * 4
     with ThreadPoolExecutor(8) as pool:

@@ -164,6 +164,19 @@ def test_half_grids_round_once(on_every_path):
     on_every_path(lambda n: warp_array(stripes, field, WarpSettings("mlu"), threads=n))
 
 
+@pytest.mark.parametrize("width", [3, 1920, 4001])
+@pytest.mark.parametrize("aligned", [False, True])
+def test_maps_become_grids_by_a_true_division(on_every_path, width, aligned):
+    """Many of these quotients are exact, and then ties in float32."""
+    rng = np.random.default_rng(width)
+    x = (rng.integers(0, 2**24, (100, 2000)) // 15 * 15 / 2**24).astype("f4")
+    x *= 2 ** rng.integers(0, width.bit_length() + 1, x.shape)
+    field = field_from_array("map", np.stack([x, np.zeros_like(x)], axis=-1))
+    stripes = np.arange(width, dtype=np.float32)[None] % 2
+    settings = WarpSettings("mlu", align_corners=aligned)
+    on_every_path(lambda n: warp_array(stripes, field, settings, threads=n))
+
+
 def at_page_end(array):
     """A copy whose last byte is followed by a page that cannot be touched."""
     size = -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE

@@ -61,10 +61,14 @@ def warp(
     field = field_argument(flow, grid, map)
     array = as_array(array, "the input")
     warped = warp_array(array, field, settings, layout, threads=threads)
-    if key and key not in _shortcuts and not warped.notices:
+    if warped.notices:
+        _shortcuts.pop(key, None)  # or each call that warns would warp twice
+    elif key and key not in _shortcuts:
         if len(_shortcuts) >= MAX_SHORTCUTS:
             _shortcuts.clear()
-        _shortcuts[key] = make_shortcut(array, np.asarray(values), field, settings, layout, warped)
+        _shortcuts[key] = make_shortcut(
+            array, np.asarray(values), field, settings, layout, warped, threads
+        )
     issue_warnings(native_notices() + warped.notices)
     return warped.array
 

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 import click
 
 from warpcli.batch.diff.options import DumpOptions, ReportOptions
-from warpcli.cli.base import OneOf, define_command, jobs_option, max_pixels_option, option
+from warpcli.cli.base import define_command, jobs_option, max_pixels_option, option
 from warpcli.cli.console import Console, with_console
 from warpcli.cli.diff_options import dump_options, gate_options, report_options
+from warpcli.cli.field_options import layout_option
 from warpcli.threads import thread_count
 
 if TYPE_CHECKING:
@@ -26,14 +27,7 @@ if TYPE_CHECKING:
 @click.argument("actual")
 @gate_options(bound=False)
 @report_options
-@option(
-    "Input",
-    "--layout",
-    type=OneOf(("auto", "hw", "hwc", "chw", "nhwc", "nchw")),
-    default="auto",
-    show_default=True,
-    help="The order of a tensor's axes, which places its border and its pictures.",
-)
+@layout_option("Input")
 @option("Input", "--recursive", is_flag=True, help="Search subfolders.")
 @dump_options
 @jobs_option

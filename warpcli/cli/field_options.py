@@ -89,7 +89,7 @@ def field_options(*, required: bool = True) -> Decorator:
         option(
             "Field",
             "--field-shift",
-            type=click.IntRange(0, 15),
+            type=click.IntRange(0, 8),
             metavar="N",
             help="Bare int16 offsets are in units of 1 / 2^N pixel.",
         ),
@@ -108,6 +108,39 @@ def align_option(group: str) -> Decorator:
     )
 
 
+def mode_options(group: str) -> Decorator:
+    """Passes `mode` and `padding`."""
+    return options(
+        option(
+            group,
+            "--mode",
+            type=OneOf(("bilinear", "nearest", "bicubic")),
+            default="bilinear",
+            show_default=True,
+            help="Interpolation.",
+        ),
+        option(
+            group,
+            "--padding",
+            type=OneOf(("zeros", "border", "reflection", "wrap")),
+            default="zeros",
+            show_default=True,
+            help="What lies outside the input.",
+        ),
+    )
+
+
+def layout_option(group: str) -> Decorator:
+    return option(
+        group,
+        "--layout",
+        type=OneOf(("auto", "hw", "hwc", "chw", "nhwc", "nchw")),
+        default="auto",
+        show_default=True,
+        help="The order of a tensor's axes.",
+    )
+
+
 def _gather_sampling(arguments: dict[str, Any]) -> SamplingOptions:
     names = ("mode", "padding", "align_corners", "layout", "resize_flow", "keep_flow_size")
     sampling = SamplingOptions(*(arguments.pop(name) for name in names))
@@ -119,31 +152,9 @@ def _gather_sampling(arguments: dict[str, Any]) -> SamplingOptions:
 sampling_options = gathered(
     "sampling",
     _gather_sampling,
-    option(
-        "Sampling",
-        "--mode",
-        type=OneOf(("bilinear", "nearest", "bicubic")),
-        default="bilinear",
-        show_default=True,
-        help="Interpolation.",
-    ),
-    option(
-        "Sampling",
-        "--padding",
-        type=OneOf(("zeros", "border", "reflection", "wrap")),
-        default="zeros",
-        show_default=True,
-        help="What lies outside the input.",
-    ),
+    mode_options("Sampling"),
     align_option("Sampling"),
-    option(
-        "Sampling",
-        "--layout",
-        type=OneOf(("auto", "hw", "hwc", "chw", "nhwc", "nchw")),
-        default="auto",
-        show_default=True,
-        help="The order of a tensor's axes.",
-    ),
+    layout_option("Sampling"),
     option(
         "Sampling",
         "--resize-flow",

@@ -4,7 +4,7 @@ import sys
 
 from warpcli.cli.base import Integers, OneOf, define_command, option
 from warpcli.cli.console import Console, with_console
-from warpcli.cli.field_options import DTYPES
+from warpcli.cli.field_options import DTYPES, mode_options
 
 
 @define_command(
@@ -44,22 +44,7 @@ from warpcli.cli.field_options import DTYPES
     show_default=True,
     help="The input's type.",
 )
-@option(
-    "Case",
-    "--mode",
-    type=OneOf(("bilinear", "nearest", "bicubic")),
-    default="bilinear",
-    show_default=True,
-    help="How values are interpolated.",
-)
-@option(
-    "Case",
-    "--padding",
-    type=OneOf(("zeros", "border", "reflection", "wrap")),
-    default="zeros",
-    show_default=True,
-    help="What lies outside the input.",
-)
+@mode_options("Case")
 @with_console
 def command(
     engines: tuple[str, ...],

@@ -68,7 +68,7 @@ class BpuCoordinates(DirectCoordinates):
 class ByteValues:
     """int8 passes as it is. So does uint8: moving it by 128 and back is exact."""
 
-    def fit(self, source: Sliceable) -> tuple[Values, tuple[Notice, ...]]:
+    def fit(self, source: Sliceable, threads: int = 1) -> tuple[Values, tuple[Notice, ...]]:
         return self, ()
 
     def encode(self, values: Array) -> Array:
@@ -84,8 +84,8 @@ class QuantizedValues(ByteValues):
     scale: float | None
     rounding: str = "half-up"
 
-    def fit(self, source: Sliceable) -> tuple[Values, tuple[Notice, ...]]:
-        found = survey(source)
+    def fit(self, source: Sliceable, threads: int = 1) -> tuple[Values, tuple[Notice, ...]]:
+        found = survey(source, threads)
         scale = self.scale or float(np.float32(found.largest) / np.float32(127)) or 1.0
         text = (
             "bpu: int8 cannot hold the input's {count} NaN or infinite values. "

@@ -56,7 +56,7 @@ class TileWarp(Protocol):
     def notices(self) -> tuple[Notice, ...]:
         """What there is to say before any tile runs."""
 
-    def fit(self, source: Sliceable) -> "TileWarp":
+    def fit(self, source: Sliceable, threads: int = 1) -> "TileWarp":
         """Take the first pass that some engines need over a whole NHWC input, in slabs."""
 
     def source_box(self, tile: Box) -> Box:

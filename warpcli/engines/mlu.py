@@ -45,9 +45,9 @@ class MluCoordinates(DirectCoordinates):
 class HalfValues:
     """The input is rounded to half, the arithmetic is float32, and the result is rounded once."""
 
-    def fit(self, source: Sliceable) -> tuple[Values, tuple[Notice, ...]]:
+    def fit(self, source: Sliceable, threads: int = 1) -> tuple[Values, tuple[Notice, ...]]:
         safe = source.dtype.itemsize == 1 or source.dtype in (np.float16, np.int16)
-        if safe or survey(source).largest < HALF_OVERFLOW:
+        if safe or survey(source, threads).largest < HALF_OVERFLOW:
             return self, ()
         sizes = (np.abs(slab.astype(np.float32)) for slab in slabs(source))
         count = sum(np.count_nonzero((size >= HALF_OVERFLOW) & (size < np.inf)) for size in sizes)

@@ -110,7 +110,7 @@ class PluginWarp:
     field: Sliceable
     notices: tuple[Notice, ...] = ()
 
-    def fit(self, source: Sliceable) -> "PluginWarp":
+    def fit(self, source: Sliceable, threads: int = 1) -> "PluginWarp":
         return self
 
     def source_box(self, tile: Box) -> Box:

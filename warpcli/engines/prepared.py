@@ -26,8 +26,8 @@ class Prepared:
     field: Sliceable
     notices: tuple[Notice, ...] = ()
 
-    def fit(self, source: Sliceable) -> "Prepared":
-        values, notices = self.stages.values.fit(source)
+    def fit(self, source: Sliceable, threads: int = 1) -> "Prepared":
+        values, notices = self.stages.values.fit(source, threads)
         if values is self.stages.values and not notices:
             return self
         stages = replace(self.stages, values=values)

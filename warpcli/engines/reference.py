@@ -61,7 +61,7 @@ class PlainValues:
     copied: bool = False
     """Nothing is computed from them."""
 
-    def fit(self, source: Sliceable) -> tuple[Values, tuple[Notice, ...]]:
+    def fit(self, source: Sliceable, threads: int = 1) -> tuple[Values, tuple[Notice, ...]]:
         wide = source.dtype.kind in "iu" and source.dtype.itemsize == 8 and not self.copied
         if wide and any(max(int(s.max()), -int(s.min())) > 2**53 for s in slabs(source)):
             raise WarpError(

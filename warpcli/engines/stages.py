@@ -64,7 +64,7 @@ class Outside(Protocol):
 
 
 class Values(Protocol):
-    def fit(self, source: Sliceable) -> tuple["Values", tuple[Notice, ...]]:
+    def fit(self, source: Sliceable, threads: int = 1) -> tuple["Values", tuple[Notice, ...]]:
         """Settle what depends on the whole input."""
 
     def encode(self, values: Array) -> Array:

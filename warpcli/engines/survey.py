@@ -16,14 +16,14 @@ class Survey(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def survey(source: Sliceable) -> Survey:
+def survey(source: Sliceable, threads: int = 1) -> Survey:
     largest, non_finite = 0.0, 0
     # The core makes no temporary arrays, so it can take an input in memory in one piece.
     whole = (
         core.is_in_use() and isinstance(source, np.ndarray) and source.dtype in core.NARROW_TYPES
     )
     for slab in [source[(slice(None),) * 4]] if whole else slabs(source):
-        found = Survey(*core.survey(slab)) if core.is_in_use() else _survey_model(slab)
+        found = Survey(*core.survey(slab, threads)) if core.is_in_use() else _survey_model(slab)
         largest, non_finite = max(largest, found.largest), non_finite + found.non_finite
     return Survey(largest, non_finite)
 

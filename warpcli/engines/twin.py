@@ -1,7 +1,6 @@
 """The native twin of the NumPy model: shares a tile among threads, and runs a program on it."""
 
-import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,12 +10,11 @@ from warpcli.engines.program import Program
 from warpcli.engines.stages import Counts
 from warpcli.engines.window import Window
 from warpcli.native import warp as core
-from warpcli.threads import parallel_map
 
 STAGED_ELEMENTS = 2**22
 """Images that need a converted copy are taken in batches of about this size."""
-TASK_ELEMENTS = 2**24
-"""Keeps each call short, so that Ctrl-C is heard."""
+CALL_ELEMENTS = 2**25
+"""For each thread. It keeps a call short, so that Ctrl-C is heard."""
 THREAD_ELEMENTS = 2**16
 """Less work than this does not pay for waking a thread."""
 BLOCK_BYTES = 24 * 2**20
@@ -34,8 +32,11 @@ def run_tile(
 ) -> Counts:
     place = window.box.y.start, window.box.x.start, tile.y.start, tile.x.start
     mask = None if mask is None else mask[..., None]
-    if takes_blocks(program, window.data, out, threads):
-        return _run_blocks(program, window.data, field, out, mask, place, threads)
+    threads = useful_threads(out.size, threads)
+    arguments: Sequence[object]
+    if program.block_code and takes_blocks(program, window.data, out, threads):
+        arguments = program.block_code, window.data, field, out, mask, None, place
+        return _run(arguments, out.shape, out.shape[1], threads)
     step = len(out)
     if not program.is_direct and len(window.data) > 1:
         step = max(1, STAGED_ELEMENTS // max(window.data[0].size, out[0].size))
@@ -48,9 +49,8 @@ def run_tile(
         source = _staged(program, _images(window.data, batch), threads)
         result = _result_buffer(program, out[batch])
         buffers = core.as_buffer(source), _images(field, batch), core.as_buffer(result)
-        extras = None if mask is None else mask[batch], heads, *place
-        calls = [(program.code, *buffers, *rows, *extras) for rows in _rows(result.shape, threads)]
-        counts = counts.plus(_total(parallel_map(core.warp, calls, threads)))
+        arguments = program.code, *buffers, None if mask is None else mask[batch], heads, place
+        counts = counts.plus(_run(arguments, result.shape, 1, threads))
         if not np.may_share_memory(result, out):
             out[batch] = cast(result, out.dtype)
     return counts
@@ -60,8 +60,20 @@ def _images(array: Array, batch: slice) -> Array:
     return array[batch] if len(array) > 1 else array
 
 
-def _total(found: Iterable[Sequence[int] | None]) -> Counts:
-    return Counts(*map(sum, zip(*filter(None, found), strict=True)))
+def useful_threads(elements: int, threads: int) -> int:
+    return max(min(threads, elements // THREAD_ELEMENTS), 1)
+
+
+def _run(arguments: Sequence[object], shape: tuple[int, ...], unit: int, threads: int) -> Counts:
+    """Go through an output's rows, in calls that take a multiple of `unit` rows."""
+    images, height, width, channels = shape
+    rows = images * height
+    step = unit * max(threads * CALL_ELEMENTS // (unit * width * channels), 1)
+    kernel, counts = core.warp_kernel(), Counts()
+    for first in range(0, rows, step):
+        for found in core.share(kernel, (*arguments, first, min(first + step, rows)), threads):
+            counts = counts.plus(found)
+    return counts
 
 
 @np.errstate(all="ignore")
@@ -85,22 +97,6 @@ def _must_interleave(program: Program, array: Array) -> bool:
     return program.job.premultiply and array.strides[3] != array.itemsize
 
 
-def _rows(shape: tuple[int, ...], threads: int) -> list[tuple[int, int]]:
-    """Cut the rows of all the images into tasks: a few for each thread, to even out their loads."""
-    images, height, width, channels = shape
-    points = images * height * width
-    tasks = 1
-    if threads > 1:
-        each = min(max(points // (threads << 15), 1), 4)
-        tasks = min(threads * each, points * channels // THREAD_ELEMENTS)
-    return _cut(images * height, max(tasks, -(-points * channels // TASK_ELEMENTS)))
-
-
-def _cut(length: int, parts: int) -> list[tuple[int, int]]:
-    parts = min(max(parts, 1), length)
-    return [(length * i // parts, length * (i + 1) // parts) for i in range(parts)]
-
-
 def takes_blocks(program: Program, source: Array, out: Array, threads: int) -> bool:
     job = program.job
     if program.block_code is None or source.shape[1:] != job.shape[1:] or source.dtype != job.dtype:
@@ -114,27 +110,3 @@ def takes_blocks(program: Program, source: Array, out: Array, threads: int) -> b
         and (32 * pixels + 20 * points) * threads <= BLOCK_BYTES
         and not (leaks and not np.isfinite(source[:, 0, 0]).all())
     )
-
-
-def _run_blocks(
-    program: Program,
-    source: Array,
-    field: Array,
-    out: Array,
-    mask: Array | None,
-    place: tuple[int, int, int, int],
-    threads: int,
-) -> Counts:
-    """Tasks are batches of images, and where those are too few, runs of eight channels."""
-    tasks = max(min(threads, out.size // THREAD_ELEMENTS), -(-out.size // TASK_ELEMENTS))
-    batches = _cut(len(out), np.gcd(len(out), tasks) if len(out) < 4 * tasks else tasks)
-    runs = _cut(-(-out.shape[3] // 8), tasks // len(batches))
-    calls = []
-    for (first, last), (start, stop) in itertools.product(runs, batches):
-        batch, channels = slice(start, stop), slice(8 * first, 8 * last)
-        part = out[batch, ..., channels]
-        buffers = _images(source, batch)[..., channels], _images(field, batch), part
-        own_mask = None if mask is None or first else mask[batch]
-        rows = 0, len(part) * part.shape[1]
-        calls.append((program.block_code, *buffers, *rows, own_mask, None, *place))
-    return _total(parallel_map(core.warp, calls, threads)[: len(batches)])

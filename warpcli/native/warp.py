@@ -20,6 +20,9 @@ FINISHES = ("plain", "half", "levels")
 
 RUN_ELEMENTS = 2**20
 
+Kernel = Callable[..., Sequence[int] | None]
+"""Gives its counts, or None if all are 0."""
+
 forced_path: Callable[[], str | None] = getattr(kernels("warp"), "forced_path", lambda: None)
 """`WARPCLI_SIMD`, for a caller that counts microseconds. With no core there is nothing to force."""
 
@@ -43,14 +46,20 @@ def as_buffer(array: Array) -> Array:
     return array if array.dtype.isbuiltin == 1 else array.view(f"u{array.itemsize}")
 
 
-def warp(arguments: Sequence[object]) -> Sequence[int] | None:
-    counts: Sequence[int] | None = _function("warp")(*arguments)
-    return counts
+def warp_kernel() -> Kernel:
+    return _function("warp")
 
 
-def whole_warp(code: bytes, layouts: Sequence[str]) -> Callable[[Array, Array, Array], object]:
-    """A kernel of a source, a field and an output in these layouts. It gives None, or counts."""
+def whole_warp_kernel(code: bytes, layouts: Sequence[str]) -> Kernel:
+    """A kernel of a source, a field and an output in these layouts."""
     return functools.partial(_function("warp_whole"), code, *(name.encode() for name in layouts))
+
+
+def share(kernel: Kernel, arguments: Sequence[object], threads: int) -> list[Sequence[int]]:
+    """Make one call on several threads, which claim its work piece by piece. Gives their counts."""
+    claimed = bytearray(16)
+    found = parallel_map(lambda _: kernel(*arguments, threads, claimed), range(threads), threads)
+    return [counts for counts in found if counts]
 
 
 def reach(code: bytes, field: Array, tile_y: int, tile_x: int) -> tuple[int, int, int, int]:
@@ -67,14 +76,16 @@ def _in_memory_order(values: Array) -> tuple[Array, list[int]]:
 
 
 def _runs(size: int) -> list[slice]:
-    return [slice(start, start + RUN_ELEMENTS) for start in range(0, size, RUN_ELEMENTS)]
+    """A few long ones of like length, since each costs a turn at Python's lock."""
+    count = 1 if size <= RUN_ELEMENTS else 2 * -(-size // (4 * RUN_ELEMENTS))
+    return [slice(size * i // count, size * (i + 1) // count) for i in range(count)]
 
 
-def survey(values: Array) -> tuple[float, int]:
+def survey(values: Array, threads: int) -> tuple[float, int]:
     """The largest finite magnitude, and the count of values that are not finite."""
     flat = _in_memory_order(values)[0].reshape(-1)
     kernel = functools.partial(_function("survey"), type_number(flat.dtype))
-    found = [kernel(flat[run]) for run in _runs(flat.size)]
+    found = parallel_map(lambda run: kernel(flat[run]), _runs(flat.size), threads)
     return max((largest for largest, _ in found), default=0.0), sum(count for _, count in found)
 
 

@@ -63,8 +63,8 @@ class Antialiased:
     def notices(self) -> tuple[Notice, ...]:
         return self.plain.notices
 
-    def fit(self, source: Sliceable) -> "Antialiased":
-        return replace(self, plain=self.plain.fit(source))
+    def fit(self, source: Sliceable, threads: int = 1) -> "Antialiased":
+        return replace(self, plain=self.plain.fit(source, threads))
 
     def source_box(self, tile: Box) -> Box:
         box = self.plain.source_box(tile)

@@ -1,9 +1,8 @@
-"""A straight way to the kernel for a small warp that has been checked once already.
+"""A straight way to the kernel for a warp that has been checked once already.
 
-At 32x32, checking and preparing take ten times as long as the warp.
+At 32x32, checking and preparing take twenty times as long as the warp, and at 1080p a tenth.
 """
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -13,22 +12,30 @@ from warpcli.engines.npu import Float32Addressing, ReadOrigin
 from warpcli.engines.prepared import Prepared
 from warpcli.engines.program import program_for
 from warpcli.engines.reference import PlainValues
-from warpcli.engines.twin import THREAD_ELEMENTS, takes_blocks
+from warpcli.engines.twin import CALL_ELEMENTS, takes_blocks, useful_threads
 from warpcli.fields.field import Field, field_layout
 from warpcli.native import warp as core
 from warpcli.ops.field_checks import may_be_pixels
 from warpcli.ops.warp import Warped, WarpSettings, prepare_warp
+from warpcli.threads import thread_count
 
 Shortcut = Callable[[Array, Array], Array | None]
 """From an input and a field to the result, or to None if there may be something to warn of."""
 
 
 def make_shortcut(
-    array: Array, values: Array, field: Field, settings: WarpSettings, layout: str, warped: Warped
+    array: Array,
+    values: Array,
+    field: Field,
+    settings: WarpSettings,
+    layout: str,
+    warped: Warped,
+    threads: int | None,
 ) -> Shortcut | None:
-    """For calls whose shapes, strides, types and settings are those of the one that gave `warped`."""
+    """For calls with the shapes, strides, types and settings of the one that gave `warped`."""
     shape, dtype = warped.array.shape, warped.array.dtype
-    if not 0 < math.prod(shape) < 2 * THREAD_ELEMENTS or values.dtype != field.values.dtype:
+    elements = warped.array.size
+    if not 0 < elements <= 2 * CALL_ELEMENTS or values.dtype != field.values.dtype:
         return None
     layout = resolve_layout(array.shape, layout)
     prepared, _ = prepare_warp(nhwc_shape(array.shape, layout), array.dtype, field, settings)
@@ -41,15 +48,21 @@ def make_shortcut(
     if not (program and program.is_direct and plain and array.dtype == dtype):
         return None
     layouts = (layout, field_layout(values.shape), warped.layout)
-    # Whether the NPU may take blocks depends on the data.
-    by_blocks = not isinstance(prepared.stages.outside, ReadOrigin) and takes_blocks(
-        program, to_nhwc(array, layout), to_nhwc(warped.array, warped.layout), threads=1
+    workers = useful_threads(elements, thread_count(threads))
+    by_blocks = takes_blocks(
+        program, to_nhwc(array, layout), to_nhwc(warped.array, warped.layout), workers
     )
-    kernel = core.whole_warp((by_blocks and program.block_code) or program.code, layouts)
+    if isinstance(prepared.stages.outside, ReadOrigin) and program.block_code:
+        return None  # its way depends on the data
+    kernel = core.whole_warp_kernel((by_blocks and program.block_code) or program.code, layouts)
     is_grid = field.kind == "grid"
 
     def shortcut(array: Array, values: Array) -> Array | None:
+        if is_grid and may_be_pixels(values):
+            return None
         out = np.empty(shape, dtype)
-        return None if (is_grid and may_be_pixels(values)) or kernel(array, values, out) else out
+        if workers == 1:
+            return None if kernel(array, values, out) else out
+        return None if core.share(kernel, (array, values, out), workers) else out
 
     return shortcut

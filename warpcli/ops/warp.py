@@ -130,9 +130,10 @@ def run_prepared(
     layout = output_layout(job, layout)
     out = np.empty(shape_in_layout(job.out_shape, layout), job.out_dtype)
     valid = np.empty(job.out_shape[:3], bool) if mask else None
-    prepared = prepared.fit(source)
+    threads = thread_count(threads)
+    prepared = prepared.fit(source, threads)
     tile = Box.whole(job.out_shape)
-    notices = prepared.run(source, tile, to_nhwc(out, layout), valid, thread_count(threads))
+    notices = prepared.run(source, tile, to_nhwc(out, layout), valid, threads)
     return Warped(out, layout, valid, merge_notices(prepared.notices + notices))
 
 

@@ -146,7 +146,7 @@ ALWAYS_INLINE Vec<uint16_t, kLanes> to_half(F32 v) {
   half = size < 0x1p-14f ? U32(size + 0.5f) - 0x3F000000 : half;
   half = size >= 65520.0f ? splat<U32>(0x7C00) : half;
   half = size != size ? splat<U32>(0x7E00) : half;
-  return convert<Vec<uint16_t, kLanes>>(half | (U32(v) >> 16 & 0x8000));
+  return convert<Vec<uint16_t, kLanes> >(half | (U32(v) >> 16 & 0x8000));
 }
 // Within each 16 bytes, byte i becomes byte from[i], or 0 where from[i] is 0x80 or more.
 ALWAYS_INLINE U8 shuffle_bytes(U8 v, U8 from) {

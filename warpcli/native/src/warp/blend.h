@@ -2,6 +2,8 @@
 // engines/model.py.
 #pragma once
 
+#include <cstdlib>
+
 #include "taps.h"
 #include "values.h"
 
@@ -18,12 +20,13 @@ ALWAYS_INLINE void combine(const V* w, bool pairwise, Line line, V* sum) {
       UNROLL for (int c = 0; c < C; ++c) {
         const V along = tap(0, c) * w[0] + tap(1, c) * w[1] + tap(2, c) * w[2] + tap(3, c) * w[3];
         sum[c] = j ? sum[c] + along * w[4 + j] : along * w[4];
+        pin(sum[c]);
       }
     }
   } else if (pairwise) {
     const auto north = line(0), south = line(1);
-    UNROLL for (int c = 0; c < C; ++c)
-      sum[c] = (north(0, c) * w[0] + south(0, c) * w[2]) + (north(1, c) * w[1] + south(1, c) * w[3]);
+    UNROLL for (int c = 0; c < C; ++c) sum[c] =
+        (north(0, c) * w[0] + south(0, c) * w[2]) + (north(1, c) * w[1] + south(1, c) * w[3]);
   } else {
     const auto north = line(0);
     UNROLL for (int c = 0; c < C; ++c) sum[c] = north(0, c) * w[0] + north(1, c) * w[1];
@@ -41,12 +44,13 @@ struct PixelWeights {
   F32 w[K == 4 ? 8 : 4];
 
   ALWAYS_INLINE PixelWeights(const Group<float, K>& group, int lane) {
-    UNROLL for (int i = 0; i < (K == 4 ? 8 : 4); ++i)
-      w[i] = splat<F32>(load<float>(reinterpret_cast<const char*>(group.weight + i) + 4 * lane));
+    UNROLL for (int i = 0; i < (K == 4 ? 8 : 4); ++i) w[i] =
+        splat<F32>(load<float>(reinterpret_cast<const char*>(group.weight + i) + 4 * lane));
   }
 };
 
 constexpr int kRowsAhead = 3;
+constexpr int kCachedBytes = 1 << 20;
 
 // Rows further down are fetched ahead, at more of the lanes the fewer pixels a cache line holds.
 template <int PixelBytes, int N>
@@ -55,44 +59,76 @@ ALWAYS_INLINE void fetch_ahead(const char* ahead, const Offset* at) {
   UNROLL for (int i = 0; i < N; i += kEvery) __builtin_prefetch(ahead + at[i]);
 }
 
+// Where to fetch ahead from. A field that scatters its neighbours has no use for the rows below,
+// so its own taps are fetched instead, all at once.
+template <class Real, int K>
+ALWAYS_INLINE const char* look_ahead(const Task& task, const char* source,
+                                     const Group<Real, K>* group, int groups) {
+  const int64_t y_stride = task.source.stride[1];
+  const Offset* at = group->origin;
+  if (std::llabs(int64_t{at[1]} - at[0]) < 16 * std::llabs(y_stride))
+    return source + (K / 2 + kRowsAhead) * y_stride;
+  for (int g = 0; g < groups && std::llabs(y_stride) * task.source.shape[1] > kCachedBytes; ++g) {
+    UNROLL for (Offset origin : group[g].origin) {
+      UNROLL for (int j = 0; j < K; ++j)
+          __builtin_prefetch(source + (j - (K == 4)) * y_stride + origin, 0, 2);
+    }
+  }
+  return source;
+}
+
 // Pixels of up to four channels with no gaps between them, one in each lane. A row's taps are then
 // one run in memory.
 template <class T, class Out, int C, class Real, int K>
-void blend_packed(const Task& task, const char* source, const Group<Real, K>* group, int groups, char* to) {
+void blend_packed(const Task& task, const char* source, const Group<Real, K>* group, int groups,
+                  char* to) {
   using V = Vec<Real>;
   constexpr int kN = kLanesOf<V>;
   const int64_t y_stride = task.source.stride[1];
-  const int finish = task.settings.finish;
   const float scale = task.settings.scale;
-  const char* ahead = source + (K / 2 + kRowsAhead) * y_stride;
-  if (K == 4) source -= y_stride + C * sizeof(T);
+  const char* ahead = look_ahead(task, source, group, groups);
+  const char* rows[K];
+  UNROLL for (int j = 0; j < K; ++j)
+      pin(rows[j] = source + j * y_stride - (K == 4 ? y_stride + C * sizeof(T) : 0));
   const int64_t out_ahead = task.out.stride[1];
-  auto loop = [&](bool plain, bool pairwise) INLINE_LAMBDA {
-    for (const auto* end = group + groups; group < end; ++group, to += kN * C * sizeof(Out)) {
-      Offset at[kN];
-      UNROLL for (int i = 0; i < kN; ++i) at[i] = group->origin[i];
-      auto line = [&](int j) INLINE_LAMBDA {
-        return [run = Run<Real, T, K * C>(source + j * y_stride, at)](int i, int c) INLINE_LAMBDA { return run[i * C + c]; };
-      };
-      V sum[C];
-      combine<K, C, !std::is_unsigned_v<T>>(group->weight, pairwise, line, sum);
-      fetch_ahead<C * sizeof(T), kN>(ahead, at);
-      UNROLL for (size_t i = 0; i < kN * C * sizeof(Out); i += 64) __builtin_prefetch(to + out_ahead + i);
+  auto loop = [&](int finish, bool pairwise) INLINE_LAMBDA {
+    V sum[C] = {};
+    auto write = [&](char* place) INLINE_LAMBDA {
       UNROLL for (int c = 0; c < C; ++c) {
         if (!std::is_integral_v<T>) sum[c] = one_nan(sum[c]);
-        if (!plain) sum[c] = decode(sum[c], finish, scale);
+        sum[c] = decode(sum[c], finish, scale);
       }
       // Bilinear stays among its values, and its rounding errors are far below half a level.
-      scatter<Out, C, K == 2 && sizeof(T) <= 2>(to, sum);
+      scatter<Out, C, K == 2 && sizeof(T) <= 2>(place, sum);
+    };
+    // A group is written in the next turn, when its sums have long been ready.
+    char* late = to;
+    for (const auto* end = group + groups; group < end;
+         ++group, late = to, to += kN * C * sizeof(Out)) {
+      Offset at[kN];
+      UNROLL for (int i = 0; i < kN; ++i) at[i] = group->origin[i];
+      write(late);
+      auto line = [&](int j) INLINE_LAMBDA {
+        return [run = Run<Real, T, K * C>(rows[j], at)](int i, int c)
+                   INLINE_LAMBDA { return run[i * C + c]; };
+      };
+      combine<K, C, !std::is_unsigned_v<T>>(group->weight, pairwise, line, sum);
+      fetch_ahead<C * sizeof(T), kN>(ahead, at);
+      UNROLL for (size_t i = 0; i < kN * C * sizeof(Out); i += 64)
+          __builtin_prefetch(to + out_ahead + i);
     }
+    write(late);
   };
-  if (K == 4 || (!task.settings.pairwise && finish == kAsItIs)) loop(true, false);
-  else loop(false, task.settings.pairwise);
+  const Settings& s = task.settings;
+  if (K == 4 || (!s.pairwise && s.finish == kAsItIs)) loop(kAsItIs, false);
+  else if (sizeof(T) == 1 && !s.pairwise && s.finish == kToLevels) loop(kToLevels, false);
+  else loop(s.finish, s.pairwise);
 }
 
 // Pixels of at least kLanes neighbouring channels, one channel in each lane.
 template <class T, class Out, int K>
-void blend_deep(const Task& task, const char* source, const Group<float, K>* group, int groups, char* to) {
+void blend_deep(const Task& task, const char* source, const Group<float, K>* group, int groups,
+                char* to) {
   const int64_t y_stride = task.source.stride[1], x_stride = task.source.stride[2];
   const int64_t last = task.source.shape[3] - kLanes, out_stride = task.out.stride[2];
   const int finish = task.settings.finish;
@@ -105,7 +141,9 @@ void blend_deep(const Task& task, const char* source, const Group<float, K>* gro
     for (int64_t next = 0; next < last + kLanes; next += kLanes) {
       const int64_t c = min(next, last);  // the last vector overlaps the one before
       auto line = [&](int j) INLINE_LAMBDA {
-        return [&, j](int i, int) INLINE_LAMBDA { return load_elements<T>(origin + j * y_stride + i * x_stride + c * sizeof(T)); };
+        return [&, j](int i, int) INLINE_LAMBDA {
+          return load_elements<T>(origin + j * y_stride + i * x_stride + c * sizeof(T));
+        };
       };
       F32 sum;
       combine<K, 1, true>(weights.w, pairwise, line, &sum);
@@ -118,9 +156,10 @@ void blend_deep(const Task& task, const char* source, const Group<float, K>* gro
 // Nearest copies `Bytes` bytes for each pixel, or `bytes` if that is 0. Where 3, 6 or 12 bytes have
 // no gaps between them, a longer move is faster, and the next pixel overwrites the excess.
 template <int Bytes, class Real>
-void copy_inside(const Task& task, const char* source, const Group<Real, 1>* group, int groups, int64_t bytes, char* to) {
+void copy_inside(const Task& task, const char* source, const Group<Real, 1>* group, int groups,
+                 int64_t bytes, char* to) {
   constexpr int kN = kLanesOf<Vec<Real>>, kLonger = Bytes % 3 ? Bytes : Bytes / 3 * 4;
-  const char* ahead = source + kRowsAhead * task.source.stride[1];
+  const char* ahead = look_ahead(task, source, group, groups);
   const int64_t stride = task.out.stride[2], out_ahead = task.out.stride[1];
   if (Bytes == 0 || stride != Bytes) {
     for (int i = 0; i < groups * kN; ++i)
@@ -130,7 +169,8 @@ void copy_inside(const Task& task, const char* source, const Group<Real, 1>* gro
   for (const auto* end = group + groups; group < end; ++group, to += kN * Bytes) {
     fetch_ahead<Bytes, kN>(ahead, group->origin);
     __builtin_prefetch(to + out_ahead);
-    UNROLL for (int i = 0; i < kN; ++i) std::memcpy(to + i * Bytes, source + group->origin[i], i + 1 < kN ? kLonger : Bytes);
+    UNROLL for (int i = 0; i < kN; ++i)
+        std::memcpy(to + i * Bytes, source + group->origin[i], i + 1 < kN ? kLonger : Bytes);
   }
 }
 

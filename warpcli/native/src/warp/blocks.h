@@ -27,8 +27,10 @@ struct BlockImage {
 };
 
 // Where each lane's plane starts. Lanes past the last channel repeat it.
-ALWAYS_INLINE void find_planes(const View& view, int64_t n, int64_t y, int64_t first, char** planes) {
-  UNROLL for (int c = 0; c < kLanes; ++c) planes[c] = view.at(n, y, 0, min(first + c, view.shape[3] - 1));
+ALWAYS_INLINE void find_planes(const View& view, int64_t n, int64_t y, int64_t first,
+                               char** planes) {
+  UNROLL for (int c = 0; c < kLanes; ++c) planes[c] =
+      view.at(n, y, 0, min(first + c, view.shape[3] - 1));
 }
 
 // Applies `Values.encode` on the way. The last vector of a row overlaps the one before.
@@ -44,7 +46,8 @@ void interleave(const Task& task, int64_t n, int64_t first, const BlockImage& im
     for (int64_t next = 0; next < image.width; next += kLanes) {
       const int64_t x = min(next, last);
       F32 block[kLanes];
-      UNROLL for (int c = 0; c < kLanes; ++c) block[c] = load_elements<T>(planes[c] + x * sizeof(T));
+      UNROLL for (int c = 0; c < kLanes; ++c) block[c] =
+          load_elements<T>(planes[c] + x * sizeof(T));
       encode_vectors<kLanes>(block, encoding, scale);
       transpose_all(block);
       UNROLL for (int i = 0; i < kLanes; ++i) row[x + i] = block[i];
@@ -53,7 +56,8 @@ void interleave(const Task& task, int64_t n, int64_t first, const BlockImage& im
 }
 
 template <class Out, bool Pairwise>
-void blend_block(const Task& task, int64_t n, int64_t first, const BlockImage& image, const Group<float, 2>* group) {
+void blend_block(const Task& task, int64_t n, int64_t first, const BlockImage& image,
+                 const Group<float, 2>* group) {
   const char* north = reinterpret_cast<const char*>(image.pixels);
   const char* south = north + image.pitch() * sizeof(F32);
   const int64_t height = task.out.shape[1], width = task.out.shape[2];
@@ -67,7 +71,9 @@ void blend_block(const Task& task, int64_t n, int64_t first, const BlockImage& i
       UNROLL for (int i = 0; i < kLanes; ++i) {
         const Offset at = group->origin[i];
         auto line = [&](int j) INLINE_LAMBDA {
-          return [&, j](int column, int) INLINE_LAMBDA { return load<F32>((j ? south : north) + at + column * sizeof(F32)); };
+          return [&, j](int column, int) INLINE_LAMBDA {
+            return load<F32>((j ? south : north) + at + column * sizeof(F32));
+          };
         };
         combine<2, 1, true>(PixelWeights<2>(*group, i).w, Pairwise, line, block + i);
       }
@@ -83,12 +89,14 @@ void blend_block(const Task& task, int64_t n, int64_t first, const BlockImage& i
         UNROLL for (F32& v : block) v = decode(v, kToHalf, scale);
       }
       if (x + kLanes <= width) {
-        UNROLL for (int c = 0; c < kLanes; ++c) scatter<Out, 1>(planes[c] + x * sizeof(Out), block + c);
+        UNROLL for (int c = 0; c < kLanes; ++c)
+            scatter<Out, 1>(planes[c] + x * sizeof(Out), block + c);
         continue;
       }
       char rest[kLanes][kLanes * sizeof(Out)];
       UNROLL for (int c = 0; c < kLanes; ++c) scatter<Out, 1>(rest[c], block + c);
-      for (int c = 0; c < kLanes; ++c) std::memcpy(planes[c] + x * sizeof(Out), rest[c], (width - x) * sizeof(Out));
+      for (int c = 0; c < kLanes; ++c)
+        std::memcpy(planes[c] + x * sizeof(Out), rest[c], (width - x) * sizeof(Out));
     }
   }
 }
@@ -101,31 +109,35 @@ bool warp_by_blocks(const Task& task, Counts& counts) {
   Scratch<Group<float, 2>> groups(height * ((width + kLanes - 1) / kLanes));
   if (!(image.pixels = pixels.data) || !groups.data) return false;
   const int64_t stride = sizeof(F32);
-  const Tapper<float, 2> tapper(task, {-kMargin, -kMargin, 0, 0, image.pitch() * stride, stride, false});
+  const Tapper<float, 2> tapper(task,
+                                {-kMargin, -kMargin, 0, 0, image.pitch() * stride, stride, false});
   FieldRows<float> field(task);
   const auto read = with_narrow_type(s.source_type, [](auto v) { return interleave<decltype(v)>; });
   const auto blend = with_narrow_type(s.out_type, [&](auto v) {
     return s.pairwise ? blend_block<decltype(v), true> : blend_block<decltype(v), false>;
   });
 
+  const int64_t blocks = (task.out.shape[3] + kLanes - 1) / kLanes;
+  const char* tapped = nullptr;  // the field whose taps `groups` holds
   Counts met = {};
-  for (int64_t n = 0; n < task.out.shape[0]; ++n) {
-    if (n == 0 || task.field.shape[0] > 1) {
-      met = {};
-      Group<float, 2>* group = groups.data;
-      for (int64_t y = 0; y < height; ++y) {
-        each_position(task, field, n, y, met, [&](int64_t x, Position<float> at) INLINE_LAMBDA {
-          tapper.within_margin(at.x, at.y, min<int64_t>(width - x, kLanes), *group++, met);
-        });
-      }
-    }
-    for (int64_t first = 0; first < task.out.shape[3]; first += kLanes) {
-      read(task, n, first, image);
-      image.fill_margin(s.reads_origin ? image.row(0)[0] : F32{});
-      blend(task, n, first, image, groups.data);
-    }
-    counts.non_finite += met.non_finite, counts.saturated += met.saturated;
-  }
+  claim_pieces(
+      task.claimed, task.first_row / height * blocks, task.end_row / height * blocks, 1,
+      [&](int64_t piece, int64_t) {
+        const int64_t n = piece / blocks, first = piece % blocks * kLanes;
+        if (tapped != task.field.at(n)) {
+          tapped = task.field.at(n), met = {};
+          Group<float, 2>* group = groups.data;
+          for (int64_t y = 0; y < height; ++y) {
+            each_position(task, field, n, y, met, [&](int64_t x, Position<float> at) INLINE_LAMBDA {
+              tapper.within_margin(at.x, at.y, min<int64_t>(width - x, kLanes), *group++, met);
+            });
+          }
+        }
+        read(task, n, first, image);
+        image.fill_margin(s.reads_origin ? image.row(0)[0] : F32{});
+        blend(task, n, first, image, groups.data);
+        if (first == 0) counts.non_finite += met.non_finite, counts.saturated += met.saturated;
+      });
   return true;
 }
 

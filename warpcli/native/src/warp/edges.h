@@ -12,7 +12,7 @@ struct Channels {
   int64_t n, first, count;
   const char* source;
   Real fill[4], blank[4], stand_in[4];
-  bool leaks = false;      // what stands in for an outside tap is not finite
+  bool leaks = false;         // what stands in for an outside tap is not finite
   bool blank_is_zero = true;  // in every bit
 
   Channels(const Task& task, int64_t n, int64_t first, int64_t count)
@@ -31,7 +31,8 @@ struct Channels {
   }
 
   float origin(int64_t c) const {
-    if (task.heads.data) return load<float>(task.heads.at(task.source.shape[0] > 1 ? n : 0, 0, 0, c));
+    if (task.heads.data)
+      return load<float>(task.heads.at(task.source.shape[0] > 1 ? n : 0, 0, 0, c));
     return with_narrow_type(task.settings.source_type, [&](auto value) -> float {
       return load_element<decltype(value)>(task.source.at(n, 0, 0, c));
     });
@@ -58,14 +59,16 @@ NEVER_INLINE float stray_value(const Task& task, int64_t n, int64_t y, int64_t x
 }
 
 template <class T, class Real, int K>
-NEVER_INLINE void read_carefully(const Channels<Real>& from, Shape shape, const Edge<Real, K>& edge, Vec<Real>* values) {
+NEVER_INLINE void read_carefully(const Channels<Real>& from, Shape shape, const Edge<Real, K>& edge,
+                                 Vec<Real>* values) {
   for (int tap = 0; tap < K * K; ++tap) {
     for (int c = 0; c < from.count; ++c, ++values) {
       *values = Vec<Real>{};
       for (int lane = 0; lane < kLanesOf<Vec<Real>>; ++lane) {
         if (!edge.inside[tap][lane]) continue;
         if (shape == kStray)
-          (*values)[lane] = stray_value<T>(from.task, from.n, edge.y[tap / K][lane], edge.x[tap % K][lane], from.first + c);
+          (*values)[lane] = stray_value<T>(from.task, from.n, edge.y[tap / K][lane],
+                                           edge.x[tap % K][lane], from.first + c);
         else
           (*values)[lane] = load_element<T>(from.source + edge.offset[tap][lane] + c * sizeof(T));
       }
@@ -75,14 +78,16 @@ NEVER_INLINE void read_carefully(const Channels<Real>& from, Shape shape, const 
 
 // Gives C vectors for each tap.
 template <class T, int C, class Real, int K>
-void read_taps(const Channels<Real>& from, Shape shape, const Group<Real, K>& group, const Edge<Real, K>& edge, Vec<Real>* values) {
+void read_taps(const Channels<Real>& from, Shape shape, const Group<Real, K>& group,
+               const Edge<Real, K>& edge, Vec<Real>* values) {
   if (shape > kEdge) return read_carefully<T>(from, shape, edge, values);
   const int64_t* stride = from.task.source.stride;
   _Pragma("GCC unroll 1") for (int tap = 0; tap < K * K; ++tap) {
     const int64_t step = (tap / K - (K == 4)) * stride[1] + (tap % K - (K == 4)) * stride[2];
     const bool inside = shape == kInside;
-    const Run<Real, T, C> run(inside ? from.source + step : from.source, inside ? group.origin : edge.offset[tap]);
-    UNROLL for (int c = 0; c < C; ++c) *values++ = run[c];
+    const Run<Real, T, C> run(inside ? from.source + step : from.source,
+                              inside ? group.origin : edge.offset[tap]);
+    UNROLL for (int c = 0; c < C; ++c)* values++ = run[c];
   }
 }
 
@@ -91,7 +96,8 @@ using TapReader = decltype(&read_taps<float, 1, Real, K>);
 
 // Colours are blended by each tap's share of the unrounded alpha, so that clear pixels add none.
 template <int C, class Real, int K>
-ALWAYS_INLINE void weigh_by_alpha(const Group<Real, K>& group, const Vec<Real>* taps, Vec<Real>* sum) {
+ALWAYS_INLINE void weigh_by_alpha(const Group<Real, K>& group, const Vec<Real>* taps,
+                                  Vec<Real>* sum) {
   const Vec<Real> alpha = sum[C - 1];
   Vec<Real> colour[C] = {};
   for (int tap = 0; tap < K * K; ++tap, taps += C) {
@@ -103,13 +109,13 @@ ALWAYS_INLINE void weigh_by_alpha(const Group<Real, K>& group, const Vec<Real>* 
 
 // Gives C vectors of results for each group of a span.
 template <int C, class Real, int K>
-void blend_any(const Channels<Real>& from, TapReader<Real, K> read, Span span, const Group<Real, K>* group,
-               const Edge<Real, K>* edge, Vec<Real>* results) {
+void blend_any(const Channels<Real>& from, TapReader<Real, K> read, Span span,
+               const Group<Real, K>* group, const Edge<Real, K>* edge, Vec<Real>* results) {
   using V = Vec<Real>;
   const Settings& s = from.task.settings;
   if (span.shape == kBlank) {
     for (int g = 0; g < span.groups; ++g) {
-      UNROLL for (int c = 0; c < C; ++c) *results++ = one_nan(splat<V>(from.blank[c]));
+      UNROLL for (int c = 0; c < C; ++c)* results++ = one_nan(splat<V>(from.blank[c]));
     }
     return;
   }
@@ -117,20 +123,25 @@ void blend_any(const Channels<Real>& from, TapReader<Real, K> read, Span span, c
     V taps[K * K * C], sum[C] = {};
     if (span.shape != kUntouched) {
       read(from, span.shape, *group, *edge, taps);
-      if constexpr (std::is_same_v<V, F32> && K == 2) encode_vectors<K * K * C>(taps, s.encoding, s.scale);
+      if constexpr (std::is_same_v<V, F32> && K == 2)
+        encode_vectors<K * K * C>(taps, s.encoding, s.scale);
       _Pragma("GCC unroll 4") for (int tap = 0; tap < K * K; ++tap) {
         if (span.shape == kInside) break;
-        const auto stands = s.reads_origin ? ~MaskOf<V>{} : group->tap_weight(tap / K, tap % K) != 0;
-        UNROLL for (int c = 0; c < C; ++c)
-          taps[tap * C + c] = select(edge->inside[tap], taps[tap * C + c], keep(stands, splat<V>(from.stand_in[c])));
+        const auto stands =
+            s.reads_origin ? ~MaskOf<V>{} : group->tap_weight(tap / K, tap % K) != 0;
+        UNROLL for (int c = 0; c < C; ++c) taps[tap * C + c] =
+            select(edge->inside[tap], taps[tap * C + c], keep(stands, splat<V>(from.stand_in[c])));
       }
-      auto line = [&](int j) INLINE_LAMBDA { return [&, j](int i, int c) INLINE_LAMBDA { return taps[(K * j + i) * C + c]; }; };
+      auto line = [&](int j) INLINE_LAMBDA {
+        return [&, j](int i, int c) INLINE_LAMBDA { return taps[(K * j + i) * C + c]; };
+      };
       combine<K, C, true>(group->weight, s.pairwise, line, sum);
       if (C % 2 == 0 && s.premultiply) weigh_by_alpha<C>(*group, taps, sum);
     }
     UNROLL for (int c = 0; c < C; ++c) {
       if (span.shape != kInside)
-        sum[c] = select(edge->touches, sum[c], select(edge->has_source, splat<V>(from.blank[c]), splat<V>(from.fill[c])));
+        sum[c] = select(edge->touches, sum[c],
+                        select(edge->has_source, splat<V>(from.blank[c]), splat<V>(from.fill[c])));
       *results++ = one_nan(sum[c]);
     }
   }
@@ -138,7 +149,8 @@ void blend_any(const Channels<Real>& from, TapReader<Real, K> read, Span span, c
 
 // Nearest, for the first `pixels` pixels of a span. See `copy_inside`.
 template <int Bytes, class Real>
-void copy_any(const Channels<Real>& from, Shape shape, const Group<Real, 1>* group, const Edge<Real, 1>* edge, int pixels, char* to) {
+void copy_any(const Channels<Real>& from, Shape shape, const Group<Real, 1>* group,
+              const Edge<Real, 1>* edge, int pixels, char* to) {
   constexpr int kN = kLanesOf<Vec<Real>>;
   const View& out = from.task.out;
   const int64_t bytes = Bytes ? Bytes : from.count * out.item, stride = out.stride[2];
@@ -146,12 +158,14 @@ void copy_any(const Channels<Real>& from, Shape shape, const Group<Real, 1>* gro
   const char* outside = from.task.outside + from.first * out.item;
   if (shape == kBlank) {
     // Zeros, and any fill whose bytes are all alike.
-    if (stride == bytes && !std::memcmp(outside, outside + 1, bytes - 1)) std::memset(to, *outside, pixels * bytes);
-    else for (int i = 0; i < pixels; ++i) std::memcpy(to + i * stride, outside, bytes);
+    if (stride == bytes && !std::memcmp(outside, outside + 1, bytes - 1))
+      std::memset(to, *outside, pixels * bytes);
+    else
+      for (int i = 0; i < pixels; ++i) std::memcpy(to + i * stride, outside, bytes);
     return;
   }
   for (int i = 0; i < pixels; ++i) {
-    const char* pixel = shape == kInside     ? from.source + group[i / kN].origin[i % kN]
+    const char* pixel = shape == kInside      ? from.source + group[i / kN].origin[i % kN]
                         : edge->touches[i]    ? from.source + edge->offset[0][i]
                         : edge->has_source[i] ? outside
                                               : fill;

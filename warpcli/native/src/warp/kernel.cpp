@@ -7,28 +7,35 @@ namespace {
 // Calls `f` with a value of the arithmetic's type, and the number of taps along an axis.
 template <class F>
 auto with_arithmetic(const Settings& s, F f) {
-  return with_constant<1, 4, 2>(s.mode == kNearest ? 1 : s.mode == kBicubic ? 4 : 2,
+  return with_constant<1, 4, 2>(s.mode == kNearest   ? 1
+                                : s.mode == kBicubic ? 4
+                                                     : 2,
                                 [&](auto taps) { return s.wide ? f(0.0, taps) : f(0.0f, taps); });
 }
 
 template <class Real>
-void write_mask(const Task& task) {
+void write_mask(const Task& task, int64_t first_row, int64_t end_row) {
   const int64_t height = task.out.shape[1], width = task.out.shape[2];
   const Real right = task.settings.width - 1, bottom = task.settings.height - 1;
   FieldRows<Real> field(task);
   Counts unused = {};
-  for (int64_t row = task.first_row; row < task.end_row; ++row) {
+  for (int64_t row = first_row; row < end_row; ++row) {
     char* mask = task.mask.at(row / height, row % height);
-    each_position(task, field, row / height, row % height, unused, [&](int64_t x, Position<Real> at) {
-      const auto valid = (at.x >= 0) & (at.x <= right) & (at.y >= 0) & (at.y <= bottom);
-      for (int i = 0; i < min<int64_t>(kLanesOf<Vec<Real>>, width - x); ++i)
-        mask[(x + i) * task.mask.stride[2]] = valid[i] & 1;
-    });
+    each_position(
+        task, field, row / height, row % height, unused, [&](int64_t x, Position<Real> at) {
+          const auto valid = (at.x >= 0) & (at.x <= right) & (at.y >= 0) & (at.y <= bottom);
+          for (int i = 0; i < min<int64_t>(kLanesOf<Vec<Real>>, width - x); ++i)
+            mask[(x + i) * task.mask.stride[2]] = valid[i] & 1;
+        });
   }
 }
 
 bool warp(const Task& task, Counts& counts) {
-  if (task.mask.data) task.settings.wide ? write_mask<double>(task) : write_mask<float>(task);
+  if (task.mask.data) {
+    const auto write = task.settings.wide ? write_mask<double> : write_mask<float>;
+    claim_pieces(task.claimed + 1, task.first_row, task.end_row, kBandRows,
+                 [&](int64_t first, int64_t end) { write(task, first, end); });
+  }
   if (task.settings.by_blocks) return warp_by_blocks(task, counts);
   return with_arithmetic(task.settings, [&](auto real, auto taps) {
     return Strips<decltype(real), decltype(taps)::value>(task, counts).run();
@@ -46,25 +53,28 @@ Reach reach_of(const Task& task) {
   Counts unused = {};
   V top = splat<V>(s.height), left = splat<V>(s.width), bottom = splat<V>(-1), right = bottom;
   for (int64_t row = task.first_row; row < task.end_row; ++row) {
-    each_position(task, field, row / height, row % height, unused, [&](int64_t x, Position<Real> at) {
-      Group<Real, K> group;
-      Edge<Real, K> edge;
-      if (tapper.snaps()) at = tapper.snap(at);
-      if (tapper.general(at.x, at.y, 0, group, edge, unused) == kUntouched) return;
-      const auto real = iota<V>() < Real(width - x);
-      UNROLL for (int tap = 0; tap < K * K; ++tap) {
-        const auto reads = edge.inside[tap] & real;
-        top = select(reads, min(top, edge.y[tap / K]), top);
-        bottom = select(reads, max(bottom, edge.y[tap / K]), bottom);
-        left = select(reads, min(left, edge.x[tap % K]), left);
-        right = select(reads, max(right, edge.x[tap % K]), right);
-      }
-    });
+    each_position(task, field, row / height, row % height, unused,
+                  [&](int64_t x, Position<Real> at) {
+                    Group<Real, K> group;
+                    Edge<Real, K> edge;
+                    if (tapper.snaps()) at = tapper.snap(at);
+                    if (tapper.general(at.x, at.y, 0, group, edge, unused) == kUntouched) return;
+                    const auto real = iota<V>() < Real(width - x);
+                    UNROLL for (int tap = 0; tap < K * K; ++tap) {
+                      const auto reads = edge.inside[tap] & real;
+                      top = select(reads, min(top, edge.y[tap / K]), top);
+                      bottom = select(reads, max(bottom, edge.y[tap / K]), bottom);
+                      left = select(reads, min(left, edge.x[tap % K]), left);
+                      right = select(reads, max(right, edge.x[tap % K]), right);
+                    }
+                  });
   }
   Reach found = {s.height, -1, s.width, -1};
   for (int i = 0; i < kLanesOf<V>; ++i) {
-    found.top = min<int64_t>(found.top, top[i]), found.bottom = max<int64_t>(found.bottom, bottom[i]);
-    found.left = min<int64_t>(found.left, left[i]), found.right = max<int64_t>(found.right, right[i]);
+    found.top = min<int64_t>(found.top, top[i]),
+    found.bottom = max<int64_t>(found.bottom, bottom[i]);
+    found.left = min<int64_t>(found.left, left[i]),
+    found.right = max<int64_t>(found.right, right[i]);
   }
   return found;
 }

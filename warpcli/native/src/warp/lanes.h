@@ -19,12 +19,18 @@ struct Half {
 template <class F>
 ALWAYS_INLINE auto with_narrow_type(int64_t type, F f) {
   switch (type) {
-    case kU8: return f(uint8_t{});
-    case kI8: return f(int8_t{});
-    case kU16: return f(uint16_t{});
-    case kI16: return f(int16_t{});
-    case kF16: return f(Half{});
-    default: return f(float{});
+    case kU8:
+      return f(uint8_t{});
+    case kI8:
+      return f(int8_t{});
+    case kU16:
+      return f(uint16_t{});
+    case kI16:
+      return f(int16_t{});
+    case kF16:
+      return f(Half{});
+    default:
+      return f(float{});
   }
 }
 
@@ -71,9 +77,9 @@ ALWAYS_INLINE V round_half_up(V v) {  // floor(v + 0.5), with the sum exact
 }
 
 #if WARPCLI_X86
-#define EACH_BLOCK(a, b, c, d) \
-  a + a / 4 * 4, b + b / 4 * 4, c + c / 4 * 4, d + d / 4 * 4, \
-  a + a / 4 * 4 + 4, b + b / 4 * 4 + 4, c + c / 4 * 4 + 4, d + d / 4 * 4 + 4
+#define EACH_BLOCK(a, b, c, d)                                                   \
+  a + a / 4 * 4, b + b / 4 * 4, c + c / 4 * 4, d + d / 4 * 4, a + a / 4 * 4 + 4, \
+      b + b / 4 * 4 + 4, c + c / 4 * 4 + 4, d + d / 4 * 4 + 4
 #else
 #define EACH_BLOCK(a, b, c, d) a, b, c, d
 #endif
@@ -153,7 +159,8 @@ ALWAYS_INLINE void gather(const char* base, const Offset* at, U32* words) {
     const U32 a = load_word_pairs(base, at), b = load_word_pairs(base, at + 2);
     words[0] = pick<0, 2, 4, 6>(a, b), words[1] = pick<1, 3, 5, 7>(a, b);
   } else {
-    UNROLL for (int i = 0; i < 4; ++i) words[i] = load_blocks(base + at[i], base + at[i + kLanes - 4]);
+    UNROLL for (int i = 0; i < 4; ++i) words[i] =
+        load_blocks(base + at[i], base + at[i + kLanes - 4]);
     transpose(words);
     if constexpr (Bytes > 16) gather<Bytes - 16>(base + 16, at, words + 4);
   }
@@ -174,9 +181,11 @@ ALWAYS_INLINE F32 element(const U32* words, int index) {
   } else {
 #ifndef WARPCLI_ISA_scalar
     if (shift == 8 || (shift == 16 && kBits == 8))
-      return convert<F32>(I32(shuffle_bytes(U8(word), U8(iota<U32>() % 4 * 4 + (0x80808000u + shift / 8)))));
+      return convert<F32>(
+          I32(shuffle_bytes(U8(word), U8(iota<U32>() % 4 * 4 + (0x80808000u + shift / 8)))));
 #endif
-    return convert<F32>(I32(shift + kBits == 32 ? word >> shift : word >> shift & ((1 << kBits) - 1)));
+    return convert<F32>(
+        I32(shift + kBits == 32 ? word >> shift : word >> shift & ((1 << kBits) - 1)));
   }
 }
 
@@ -185,7 +194,9 @@ template <class Real, class T, int Count>
 struct Run {
   U32 words[words_for(Count * sizeof(T))];
 
-  ALWAYS_INLINE Run(const char* base, const Offset* at) { gather<Count * sizeof(T)>(base, at, words); }
+  ALWAYS_INLINE Run(const char* base, const Offset* at) {
+    gather<Count * sizeof(T)>(base, at, words);
+  }
   ALWAYS_INLINE F32 operator[](int index) const { return element<T>(words, index); }
 };
 
@@ -234,8 +245,8 @@ template <class T, int C, bool InRange = false>
 ALWAYS_INLINE void scatter(char* to, const F32* channels) {
   constexpr int kBytes = C * sizeof(T), kWords = words_for(kBytes), kPerWord = 4 / sizeof(T);
   U32 words[kWords] = {};
-  UNROLL for (int c = 0; c < C; ++c)
-    words[c / kPerWord] |= element_bits<T, InRange>(channels[c]) << (c % kPerWord * 8 * sizeof(T));
+  UNROLL for (int c = 0; c < C; ++c) words[c / kPerWord] |= element_bits<T, InRange>(channels[c])
+                                                            << (c % kPerWord * 8 * sizeof(T));
   if constexpr (kBytes == 4) return store(to, words[0]);
   if constexpr (std::is_same_v<T, Half> && C == 1) return store(to, to_half(channels[0]));
   if constexpr (kWords == 4) transpose(words);
@@ -254,7 +265,8 @@ ALWAYS_INLINE void scatter(char* to, const F32* channels) {
       const int place = block * kWords + i;
       const bool overwritten = kFilled == 12 && place + 1 < kLanes / 4 * kWords;
       if (overwritten) store(to + place * kFilled, bytes);
-      else if (kFilled == 12) store(to + place * 12, Vec<uint64_t, 2>(bytes)[0]), store(to + place * 12 + 8, bytes[2]);
+      else if (kFilled == 12)
+        store(to + place * 12, Vec<uint64_t, 2>(bytes)[0]), store(to + place * 12 + 8, bytes[2]);
       else std::memcpy(to + place * kFilled, &bytes, kFilled);
     }
   }

@@ -27,20 +27,30 @@ void convert_pairs(const Settings& s, const char* from, int count, int64_t y, in
     size[i] = s.width, pixel[i] = x + i / 2, step[i] = kStep / 2;
     size[i + 1] = s.height, pixel[i + 1] = y, step[i + 1] = 0;
   }
-  const int64_t kind = s.kind, wanted = kind_for(s), rule = s.rule;
-  const bool aligned = s.align_corners;
-  const F64 span = aligned ? max(size - 1, splat<F64>(1)) : size;
-  for (int i = 0; i < 2 * count; i += kStep, pixel += step) {
-    F64 v = to_doubles(load<Vec<Stored, kStep>>(from + i * sizeof(Stored)));
-    if (kind != wanted) {
-      if (kind == kFlow) v += pixel;
-      if (kind == kGrid) v = aligned ? (v + 1) * 0.5 * (size - 1) : ((v + 1) * size - 1) * 0.5;
-      if (wanted == kFlow) v -= pixel;
-      if (wanted == kGrid) v = (aligned ? v + v : v + v + 1) / span - 1;
-    }
-    if (rule == kMluHalf) v = round_to_half(v);
-    store(to + i, convert<Vec<Real, kStep>>(v));
-  }
+  // Halving is exact, so each convention is the other's formula with its own constants.
+  const double shift = s.align_corners ? 0 : 0.5;
+  const F64 half_size = (s.align_corners ? size - 1 : size) * 0.5,
+            half_span = max(half_size, splat<F64>(0.5));
+  const F64 reciprocal = 1 / half_span;
+  const bool half = s.rule == kMluHalf;
+  with_constant<kFlow, kGrid, kMap>(s.kind, [&](auto kind) INLINE_LAMBDA {
+    with_constant<kFlow, kGrid, kMap>(kind_for(s), [&](auto wanted) INLINE_LAMBDA {
+      _Pragma("GCC unroll 2") for (int i = 0; i < 2 * count; i += kStep, pixel += step) {
+        F64 v = to_doubles(load<Vec<Stored, kStep>>(from + i * sizeof(Stored)));
+        if (kind.value != wanted.value) {
+          if (kind.value == kFlow) v += pixel;
+          if (kind.value == kGrid) v = (v + 1) * half_size - shift;
+          if (wanted.value == kFlow) v -= pixel;
+          if (wanted.value == kGrid)
+            v = (sizeof(Stored) == 4 ? divide_short(v + shift, half_span, reciprocal)
+                                     : (v + shift) / half_span) -
+                1;
+        }
+        if (wanted.value == kGrid && half) v = round_to_half(v);
+        store(to + i, convert<Vec<Real, kStep>>(v));
+      }
+    });
+  });
 }
 
 constexpr int kMaxColumns = 512;
@@ -129,6 +139,12 @@ class Locator {
   ALWAYS_INLINE Position<Real> here() {
     V x, y;
     load_pairs(pairs_, x, y);
+    if constexpr (F == kFixedPoint) {
+      if (from_map_) x -= columns_, y -= row_;
+      const V dx = x * unit_, dy = y * unit_;
+      if (__builtin_expect(rounding_ == kHalfUp && all(abs(dx) + abs(dy) <= 32767), 1))
+        return {columns_ + round_half_up(dx) * step_, row_ + round_half_up(dy) * step_};
+    }
     return {along<F>(x, columns_, width_), along<F>(y, row_, height_)};
   }
   ALWAYS_INLINE void advance() { pairs_ += 2 * sizeof(V), columns_ += kN; }
@@ -144,7 +160,6 @@ class Locator {
     if constexpr (F == kNpuUnnormalize)
       return aligned_ ? (v + 1) * ((size - 1) * kHalf) : (v + 1) * (size * kHalf) - kHalf;
     if constexpr (F == kFixedPoint) {
-      if (from_map_) v -= pixel;
       // Clamping to whole numbers commutes with rounding. v - v is NaN unless v is finite.
       V d = clamp(v * unit_, least_, most_);
       saturated |= d != v * unit_;
@@ -163,13 +178,16 @@ class Locator {
 
 // Calls `visit(first, position)` for each vector of a row, where speed matters less.
 template <class Real, class Visit>
-void each_position(const Task& task, FieldRows<Real>& field, int64_t n, int64_t y, Counts& counts, Visit visit) {
+void each_position(const Task& task, FieldRows<Real>& field, int64_t n, int64_t y, Counts& counts,
+                   Visit visit) {
   const int64_t width = task.field.shape[2];
   for (int64_t x = 0; x < width; x += kMaxColumns) {
     const int columns = min<int64_t>(kMaxColumns, width - x);
     Locator<Real> locator(task, field.read(n, y, x, columns), y, x);
     for (int i = 0; i < columns; i += locator.kN, locator.advance())
-      visit(x + i, with_formula(task.settings, [&](auto f) INLINE_LAMBDA { return locator.template here<f.value>(); }));
+      visit(x + i, with_formula(task.settings, [&](auto f) INLINE_LAMBDA {
+              return locator.template here<f.value>();
+            }));
     counts.saturated += any(locator.saturated);
   }
 }

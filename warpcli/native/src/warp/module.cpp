@@ -19,7 +19,8 @@ const Kernels* kernels_for(int isa) {
 }
 
 // None gives a view of nothing. `layout` names the buffer's axes, with letters of "nhwc".
-bool view_of(PyObject* object, bool writable, Buffer& buffer, View& view, const char* layout = "nhwc") {
+bool view_of(PyObject* object, bool writable, Buffer& buffer, View& view,
+             const char* layout = "nhwc") {
   if (object == Py_None) return true;
   if (!buffer.acquire(object, std::strlen(layout), writable)) return false;
   view.data = static_cast<char*>(buffer.view.buf), view.item = buffer.view.itemsize;
@@ -51,31 +52,47 @@ bool field_is_sound(const Task& t) {
 
 bool fits_blocks(const Task& t) {
   const Settings& s = t.settings;
-  return s.mode == kBilinear && !s.wide && t.source.shape[1] == s.height && t.source.shape[2] == s.width &&
-         s.width >= 8 && s.height * s.width <= 1 << 24 && t.source.stride[2] == t.source.item &&
-         t.out.stride[2] == t.out.item;
+  return s.mode == kBilinear && !s.wide && t.source.shape[1] == s.height &&
+         t.source.shape[2] == s.width && s.width >= 8 && s.height * s.width <= 1 << 24 &&
+         t.source.stride[2] == t.source.item && t.out.stride[2] == t.out.item;
 }
 
 bool is_sound(const Task& t, Py_ssize_t constant_bytes) {
   const Settings& s = t.settings;
   const int64_t channels = t.source.shape[3], images = t.source.shape[0];
   const bool types = s.mode == kNearest ? t.source.item == t.out.item
-                                        : holds(t.source, s.source_type, s.wide) && holds(t.out, s.out_type, s.wide);
-  const bool heads = t.heads.data ? t.heads.item == 4 && t.heads.shape[0] > images && t.heads.shape[3] >= channels
-                                  : s.exact_rows >= s.height;
-  return field_is_sound(t) && (!s.by_blocks || fits_blocks(t)) && t.source.data && t.out.data && types && heads && covers(t.field, t.out) &&
+                                        : holds(t.source, s.source_type, s.wide) &&
+                                              holds(t.out, s.out_type, s.wide);
+  const bool heads =
+      t.heads.data ? t.heads.item == 4 && t.heads.shape[0] > images && t.heads.shape[3] >= channels
+                   : s.exact_rows >= s.height;
+  return field_is_sound(t) && (!s.by_blocks || fits_blocks(t)) && t.source.data && t.out.data &&
+         types && heads && covers(t.field, t.out) &&
          (!t.mask.data || (covers(t.mask, t.out) && t.mask.item == 1)) &&
          (images == 1 || images == t.out.shape[0]) && t.out.shape[3] == channels &&
-         t.source.shape[1] > 0 && t.source.shape[2] > 0 && t.out.shape[2] > 0 &&
-         t.end_row <= t.out.shape[0] * t.out.shape[1] &&
+         t.source.shape[1] > 0 && t.source.shape[2] > 0 && t.out.shape[2] > 0 && t.threads > 0 &&
+         t.first_row < t.end_row && t.end_row <= t.out.shape[0] * t.out.shape[1] &&
          constant_bytes >= 2 * channels * (s.mode == kNearest ? t.out.item : 8);
 }
 
 bool has_short_offsets(const View& source) {
-  return std::llabs(source.shape[1] * source.stride[1]) + std::llabs(source.shape[2] * source.stride[2]) < INT32_MAX;
+  return std::llabs(source.shape[1] * source.stride[1]) +
+             std::llabs(source.shape[2] * source.stride[2]) <
+         INT32_MAX;
 }
 
-PyObject* run(int isa, const char* program, Py_ssize_t program_bytes, Task& task) {
+// `shared` is None for one thread, and else two int64 zeros that all of them are given.
+PyObject* run(int isa, const char* program, Py_ssize_t program_bytes, Task& task, int threads,
+              PyObject* shared) {
+  Buffer counters;
+  int64_t own[2] = {};
+  task.threads = threads, task.claimed = own;
+  if (shared != Py_None) {
+    if (!counters.acquire(shared, 1, true)) return nullptr;
+    task.claimed = static_cast<int64_t*>(counters.view.buf);
+    if (counters.view.len != sizeof own || uintptr_t(task.claimed) % 8)
+      return fail("expected two aligned counters");
+  }
   const Py_ssize_t constant_bytes = program_bytes - Py_ssize_t{sizeof(Settings)};
   if (constant_bytes < 0) return fail("the program is too short");
   std::memcpy(&task.settings, program, sizeof(Settings));
@@ -91,44 +108,48 @@ PyObject* run(int isa, const char* program, Py_ssize_t program_bytes, Task& task
   if (!done) return PyErr_NoMemory();
   if (!(counts.non_finite | counts.leaked | counts.strayed | counts.saturated)) Py_RETURN_NONE;
   using Count = long long;
-  return Py_BuildValue("LLLL", Count(counts.non_finite), Count(counts.leaked), Count(counts.strayed),
-                       Count(counts.saturated));
+  return Py_BuildValue("LLLL", Count(counts.non_finite), Count(counts.leaked),
+                       Count(counts.strayed), Count(counts.saturated));
 }
 
 PyObject* warp(PyObject*, PyObject* args) {
-  int isa;
-  const char *program;
+  int isa, threads;
+  const char* program;
   Py_ssize_t program_bytes;
-  PyObject *source, *field, *out, *mask = Py_None, *heads = Py_None;
+  PyObject *source, *field, *out, *mask, *heads, *shared;
   long long first_row, end_row, place[4] = {};
-  if (!PyArg_ParseTuple(args, "iy#OOOLL|OOLLLL", &isa, &program, &program_bytes, &source, &field, &out,
-                        &first_row, &end_row, &mask, &heads, place, place + 1, place + 2, place + 3))
+  if (!PyArg_ParseTuple(args, "iy#OOOOO(LLLL)LLiO", &isa, &program, &program_bytes, &source, &field,
+                        &out, &mask, &heads, place, place + 1, place + 2, place + 3, &first_row,
+                        &end_row, &threads, &shared))
     return nullptr;
   Task task = {};
   Buffer held[5];
-  if (!view_of(source, false, held[0], task.source) || !view_of(field, false, held[1], task.field) ||
-      !view_of(out, true, held[2], task.out) || !view_of(mask, true, held[3], task.mask) ||
-      !view_of(heads, false, held[4], task.heads))
+  if (!view_of(source, false, held[0], task.source) ||
+      !view_of(field, false, held[1], task.field) || !view_of(out, true, held[2], task.out) ||
+      !view_of(mask, true, held[3], task.mask) || !view_of(heads, false, held[4], task.heads))
     return nullptr;
-  task.source_y = place[0], task.source_x = place[1], task.tile_y = place[2], task.tile_x = place[3];
+  task.source_y = place[0], task.source_x = place[1], task.tile_y = place[2],
+  task.tile_x = place[3];
   task.first_row = first_row, task.end_row = end_row;
-  return run(isa, program, program_bytes, task);
+  return run(isa, program, program_bytes, task, threads, shared);
 }
 
 PyObject* warp_whole(PyObject*, PyObject* args) {
-  int isa;
+  int isa, threads = 1;
   const char *program, *layouts[3];
   Py_ssize_t program_bytes;
-  PyObject *source, *field, *out;
-  if (!PyArg_ParseTuple(args, "iy#yyyOOO", &isa, &program, &program_bytes, layouts, layouts + 1, layouts + 2, &source, &field, &out))
+  PyObject *source, *field, *out, *shared = Py_None;
+  if (!PyArg_ParseTuple(args, "iy#yyyOOO|iO", &isa, &program, &program_bytes, layouts, layouts + 1,
+                        layouts + 2, &source, &field, &out, &threads, &shared))
     return nullptr;
   Task task = {};
   Buffer held[3];
-  if (!view_of(source, false, held[0], task.source, layouts[0]) || !view_of(field, false, held[1], task.field, layouts[1]) ||
+  if (!view_of(source, false, held[0], task.source, layouts[0]) ||
+      !view_of(field, false, held[1], task.field, layouts[1]) ||
       !view_of(out, true, held[2], task.out, layouts[2]))
     return nullptr;
   task.end_row = task.out.shape[0] * task.out.shape[1];
-  return run(isa, program, program_bytes, task);
+  return run(isa, program, program_bytes, task, threads, shared);
 }
 
 PyObject* reach(PyObject*, PyObject* args) {
@@ -137,7 +158,8 @@ PyObject* reach(PyObject*, PyObject* args) {
   Py_ssize_t program_bytes;
   PyObject* field;
   long long tile_y, tile_x;
-  if (!PyArg_ParseTuple(args, "iy#OLL", &isa, &program, &program_bytes, &field, &tile_y, &tile_x)) return nullptr;
+  if (!PyArg_ParseTuple(args, "iy#OLL", &isa, &program, &program_bytes, &field, &tile_y, &tile_x))
+    return nullptr;
   Task task = {};
   Buffer held;
   const Kernels* kernels = kernels_for(isa);
@@ -145,14 +167,16 @@ PyObject* reach(PyObject*, PyObject* args) {
   if (size_t(program_bytes) < sizeof(Settings)) return fail("the program is too short");
   std::memcpy(&task.settings, program, sizeof(Settings));
   task.settings.exact_rows = task.settings.height;
-  task.tile_y = tile_y, task.tile_x = tile_x, task.end_row = task.field.shape[0] * task.field.shape[1];
+  task.tile_y = tile_y, task.tile_x = tile_x,
+  task.end_row = task.field.shape[0] * task.field.shape[1];
   if (!field_is_sound(task)) return fail("the field does not fit the program");
 
   PyThreadState* thread = PyEval_SaveThread();
   const Reach found = kernels->reach(task);
   PyEval_RestoreThread(thread);
   using Index = long long;
-  return Py_BuildValue("LLLL", Index(found.top), Index(found.bottom), Index(found.left), Index(found.right));
+  return Py_BuildValue("LLLL", Index(found.top), Index(found.bottom), Index(found.left),
+                       Index(found.right));
 }
 
 bool acquire_run(PyObject* object, int type, bool writable, Buffer& buffer) {
@@ -171,7 +195,8 @@ PyObject* survey(PyObject*, PyObject* args) {
   const Kernels* kernels = kernels_for(isa);
   if (!kernels || !acquire_run(object, type, false, values)) return nullptr;
   PyThreadState* thread = PyEval_SaveThread();
-  const Survey found = kernels->survey(Type(type), static_cast<char*>(values.view.buf), values.view.shape[0]);
+  const Survey found =
+      kernels->survey(Type(type), static_cast<char*>(values.view.buf), values.view.shape[0]);
   PyEval_RestoreThread(thread);
   return Py_BuildValue("dL", double(found.largest), static_cast<long long>(found.non_finite));
 }
@@ -183,7 +208,8 @@ PyObject* encode(PyObject*, PyObject* args) {
   if (!PyArg_ParseTuple(args, "iiOOfi", &isa, &type, &from, &to, &scale, &encoding)) return nullptr;
   Buffer values, out;
   const Kernels* kernels = kernels_for(isa);
-  if (!kernels || !acquire_run(from, type, false, values) || !acquire_run(to, encoding == kHalves ? kF16 : kI8, true, out))
+  if (!kernels || !acquire_run(from, type, false, values) ||
+      !acquire_run(to, encoding == kHalves ? kF16 : kI8, true, out))
     return nullptr;
   if (values.view.shape[0] != out.view.shape[0]) return fail("the runs differ in length");
   PyThreadState* thread = PyEval_SaveThread();
@@ -201,18 +227,31 @@ PyObject* forced_path(PyObject*, PyObject*) {
 
 PyMethodDef methods[] = {
     {"paths", paths, METH_NOARGS, "The instruction sets that can run here."},
-    {"forced_path", forced_path, METH_NOARGS, "WARPCLI_SIMD, read ten times faster than os.environ can."},
+    {"forced_path", forced_path, METH_NOARGS,
+     "WARPCLI_SIMD, read ten times faster than os.environ can."},
     {"warp", warp, METH_VARARGS,
-     "warp(isa, program, source, field, out, first_row, end_row[, mask, heads, source_y, source_x, "
-     "tile_y, tile_x]): the counts, or None if all are 0."},
-    {"warp_whole", warp_whole, METH_VARARGS, "warp_whole(isa, program, three layouts, source, field, out): as warp."},
-    {"reach", reach, METH_VARARGS, "reach(isa, program, field, tile_y, tile_x): top, bottom, left, right."},
-    {"survey", survey, METH_VARARGS, "survey(isa, type, values): the largest finite magnitude, and the rest's count."},
-    {"encode", encode, METH_VARARGS, "encode(isa, type, values, out, scale, encoding): to int8 or to float16."},
+     "warp(isa, program, source, field, out, mask, heads, (source_y, source_x, tile_y, tile_x), "
+     "first_row, end_row, threads, shared): the counts, or None if all are 0."},
+    {"warp_whole", warp_whole, METH_VARARGS,
+     "warp_whole(isa, program, three layouts, source, field, out[, threads, shared]): as warp."},
+    {"reach", reach, METH_VARARGS,
+     "reach(isa, program, field, tile_y, tile_x): top, bottom, left, right."},
+    {"survey", survey, METH_VARARGS,
+     "survey(isa, type, values): the largest finite magnitude, and the rest's count."},
+    {"encode", encode, METH_VARARGS,
+     "encode(isa, type, values, out, scale, encoding): to int8 or to float16."},
     {},
 };
 
-PyModuleDef module = {PyModuleDef_HEAD_INIT, "_warp", "The warp kernels.", 0, methods, nullptr, nullptr, nullptr, nullptr};
+PyModuleDef module = {PyModuleDef_HEAD_INIT,
+                      "_warp",
+                      "The warp kernels.",
+                      0,
+                      methods,
+                      nullptr,
+                      nullptr,
+                      nullptr,
+                      nullptr};
 
 }  // namespace
 

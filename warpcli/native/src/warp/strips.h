@@ -24,7 +24,8 @@ template <class F>
 ALWAYS_INLINE auto with_fast_types(const Settings& s, F f) {
   return with_narrow_type(s.source_type, [&](auto value) -> decltype(f(0.f, 0.f)) {
     if (s.encoding != kEncoded) return nullptr;
-    if (s.out_type == s.source_type && (s.finish != kToLevels || s.scale == 1)) return f(value, value);
+    if (s.out_type == s.source_type && (s.finish != kToLevels || s.scale == 1))
+      return f(value, value);
     if constexpr (sizeof value == 1 || std::is_same_v<decltype(value), Half>) {
       if (s.out_type == kF32) return f(value, 0.f);
     }
@@ -39,19 +40,26 @@ Route<Real, K> route_for(const Task& task, int channels) {
                       task.out.stride[2] == channels * task.out.item && !s.premultiply;
   Route<Real, K> route = {};
   if constexpr (std::is_same_v<Real, double>) {
-    route.read = with_wide_type(s.source_type, [](auto v) { return read_taps<decltype(v), 1, Real, K>; });
+    route.read =
+        with_wide_type(s.source_type, [](auto v) { return read_taps<decltype(v), 1, Real, K>; });
     route.blend = blend_any<1, Real, K>;
-    route.write = with_wide_type(s.out_type, [](auto v) { return write_pixels<Real, decltype(v), 1>; });
+    route.write =
+        with_wide_type(s.out_type, [](auto v) { return write_pixels<Real, decltype(v), 1>; });
     if (packed && s.source_type == s.out_type)
-      route.inside = with_wide_type(s.out_type, [](auto v) { return blend_packed<decltype(v), decltype(v), 1, Real, K>; });
+      route.inside = with_wide_type(
+          s.out_type, [](auto v) { return blend_packed<decltype(v), decltype(v), 1, Real, K>; });
   } else {
     with_constant<1, 2, 3, 4>(channels, [&](auto c) {
       constexpr int C = decltype(c)::value;
-      route.read = with_narrow_type(s.source_type, [](auto v) { return read_taps<decltype(v), C, Real, K>; });
+      route.read = with_narrow_type(s.source_type,
+                                    [](auto v) { return read_taps<decltype(v), C, Real, K>; });
       route.blend = blend_any<C, Real, K>;
-      route.write = with_narrow_type(s.out_type, [](auto v) { return write_pixels<Real, decltype(v), C>; });
+      route.write =
+          with_narrow_type(s.out_type, [](auto v) { return write_pixels<Real, decltype(v), C>; });
       if (packed)
-        route.inside = with_fast_types(s, [](auto v, auto out) { return blend_packed<decltype(v), decltype(out), C, Real, K>; });
+        route.inside = with_fast_types(s, [](auto v, auto out) {
+          return blend_packed<decltype(v), decltype(out), C, Real, K>;
+        });
     });
   }
   return route;
@@ -61,12 +69,19 @@ template <class Real, int K>
 class Strips {
  public:
   Strips(const Task& task, Counts& counts)
-      : task_(task), counts_(counts), channels_(task.source.shape[3]), together_(channels_together(task)),
-        field_(task), tapper_(task, frame(task, together_)) {
-    find_ = with_formula(task.settings, [](auto f) { return &Tapper<Real, K>::template find<decltype(f)::value>; });
+      : task_(task),
+        counts_(counts),
+        channels_(task.source.shape[3]),
+        together_(channels_together(task)),
+        field_(task),
+        tapper_(task, frame(task, together_)) {
+    find_ = with_formula(
+        task.settings, [](auto f) { return &Tapper<Real, K>::template find<decltype(f)::value>; });
     if constexpr (K > 1 && std::is_same_v<Real, float>) {
       if (together_ > 1 && channels_ >= max(kLanes, 5))
-        deep_ = with_fast_types(task.settings, [](auto v, auto out) { return blend_deep<decltype(v), decltype(out), K>; });
+        deep_ = with_fast_types(task.settings, [](auto v, auto out) {
+          return blend_deep<decltype(v), decltype(out), K>;
+        });
     }
   }
 
@@ -84,17 +99,15 @@ class Strips {
     groups_ = group_memory.data, edges_ = edge_memory.data, spans_ = span_memory.data;
     if (!groups_ || !edges_ || !spans_) return false;
 
-    // Going down a band before going across it reuses the source rows of a rotation.
-    for (int64_t row = task_.first_row; row < task_.end_row;) {
-      const int64_t n = row / height, top = row % height;
-      const int64_t bottom = top + min(min(height - top, task_.end_row - row), max<int64_t>(rows, kBandRows));
-      for (int64_t x = 0; x < width; x += columns) {
-        const char* after = x + columns < width ? task_.field.at(n, top, x + columns) : task_.field.at(n, bottom);
-        for (int64_t y = top; y < bottom; y += rows)
-          strip(n, y, x, min(rows, bottom - y), min(columns, width - x), y + rows < bottom ? nullptr : after);
-      }
-      row += bottom - top;
-    }
+    const int64_t share = (task_.end_row - task_.first_row + task_.threads - 1) / task_.threads;
+    claim_pieces(task_.claimed, task_.first_row, task_.end_row,
+                 min(share, max<int64_t>(rows, kBandRows)), [&](int64_t row, int64_t end) {
+                   while (row < end) {
+                     const int64_t top = row % height, count = min(height - top, end - row);
+                     band(row / height, top, top + count, rows, columns);
+                     row += count;
+                   }
+                 });
     return true;
   }
 
@@ -105,13 +118,29 @@ class Strips {
   // How many channels are read and written as one.
   static int64_t channels_together(const Task& task) {
     if (task.source.stride[3] != task.source.item || task.out.stride[3] != task.out.item) return 1;
-    return K == 1 ? task.source.shape[3] : sizeof(Real) == 4 ? min<int64_t>(task.source.shape[3], 4) : 1;
+    return K == 1              ? task.source.shape[3]
+           : sizeof(Real) == 4 ? min<int64_t>(task.source.shape[3], 4)
+                               : 1;
   }
 
   static Frame frame(const Task& task, int64_t together) {
     const View& source = task.source;
-    const bool overruns = K == 1 ? together * source.item % 3 == 0 : source.item < 4 || together > 2;
-    return {task.source_y, task.source_x, source.shape[1], source.shape[2], source.stride[1], source.stride[2], overruns};
+    const bool overruns =
+        K == 1 ? together * source.item % 3 == 0 : source.item < 4 || together > 2;
+    return {task.source_y,    task.source_x,    source.shape[1], source.shape[2],
+            source.stride[1], source.stride[2], overruns};
+  }
+
+  // Going down a band before going across it reuses the source rows of a rotation.
+  void band(int64_t n, int64_t top, int64_t bottom, int64_t rows, int64_t columns) {
+    const int64_t width = task_.out.shape[2];
+    for (int64_t x = 0; x < width; x += columns) {
+      const char* after =
+          x + columns < width ? task_.field.at(n, top, x + columns) : task_.field.at(n, bottom);
+      for (int64_t y = top; y < bottom; y += rows)
+        strip(n, y, x, min(rows, bottom - y), min(columns, width - x),
+              y + rows < bottom ? nullptr : after);
+    }
   }
 
   // `after` is the field of the next strip, unless that lies just below.
@@ -120,13 +149,15 @@ class Strips {
     const int64_t leaked_before = counts_.leaked;
     for (int j = 0, g = 0; j < rows; ++j, g += per_row) {
       const char* ahead = after && j + 1 == rows ? after : task_.field.at(n, y + j + 1, x);
-      (tapper_.*find_)(field_.read(n, y + j, x, pixels), y + j, x, pixels, ahead, spans_ + g, groups_ + g, edges_ + g, counts_);
+      (tapper_.*find_)(field_.read(n, y + j, x, pixels), y + j, x, pixels, ahead, spans_ + g,
+                       groups_ + g, edges_ + g, counts_);
     }
     bool leaks = false;
     for (int64_t first = 0; first < channels_; first += together_) {
       const Channels<Real> from(task_, n, first, min(together_, channels_ - first));
       leaks |= from.leaks;
-      for (int j = 0; j < rows; ++j) sample_row(from, j * per_row, pixels, task_.out.at(n, y + j, x, first));
+      for (int j = 0; j < rows; ++j)
+        sample_row(from, j * per_row, pixels, task_.out.at(n, y + j, x, first));
     }
     if (!leaks) counts_.leaked = leaked_before;
   }
@@ -136,9 +167,13 @@ class Strips {
     while (pixels > 0) {
       const Span span = spans_[g];
       const int length = min(span.groups * kN, pixels);
-      const int done = span.shape == kInside && sample_inside(from, g, length / kN, to) ? length / kN : 0;
+      const int done =
+          span.shape == kInside && length >= kN && sample_inside(from, g, length / kN, to)
+              ? length / kN
+              : 0;
       if (done * kN < length)
-        sample_any(from, {span.shape, int16_t(span.groups - done)}, g + done, length - done * kN, to + done * kN * stride);
+        sample_any(from, {span.shape, int16_t(span.groups - done)}, g + done, length - done * kN,
+                   to + done * kN * stride);
       g += span.groups, pixels -= length, to += length * stride;
     }
   }
@@ -157,7 +192,8 @@ class Strips {
   ALWAYS_INLINE bool sample_inside(const Channels<Real>& from, int g, int groups, char* to) {
     if constexpr (K == 1) {
       with_pixel_bytes(from, [&](auto bytes) {
-        copy_inside<decltype(bytes)::value>(task_, from.source, groups_ + g, groups, from.count * task_.out.item, to);
+        copy_inside<decltype(bytes)::value>(task_, from.source, groups_ + g, groups,
+                                            from.count * task_.out.item, to);
       });
       return true;
     } else {
@@ -167,12 +203,14 @@ class Strips {
     }
   }
 
-  ALWAYS_INLINE void sample_any(const Channels<Real>& from, Span span, int g, int pixels, char* to) {
+  ALWAYS_INLINE void sample_any(const Channels<Real>& from, Span span, int g, int pixels,
+                                char* to) {
     if constexpr (K == 1) {
       with_pixel_bytes(from, [&](auto bytes) {
         copy_any<decltype(bytes)::value>(from, span.shape, groups_ + g, edges_ + g, pixels, to);
       });
-    } else if (span.shape == kBlank && from.blank_is_zero && task_.out.stride[2] == from.count * task_.out.item) {
+    } else if (span.shape == kBlank && from.blank_is_zero &&
+               task_.out.stride[2] == from.count * task_.out.item) {
       std::memset(to, 0, pixels * task_.out.stride[2]);
     } else {
       const Route<Real, K>& way = route(from.count);

@@ -99,13 +99,19 @@ class Tapper {
   static constexpr int kN = kLanesOf<V>, kBefore = K == 4, kAfter = K / 2;
 
   Tapper(const Task& task, const Frame& frame)
-      : task_(task), s_(task.settings), width_(s_.width), height_(s_.height),
-        top_(frame.top), bottom_(frame.top + frame.rows - 1),
-        left_(frame.left), right_(frame.left + frame.columns - 1) {
+      : task_(task),
+        s_(task.settings),
+        width_(s_.width),
+        height_(s_.height),
+        top_(frame.top),
+        bottom_(frame.top + frame.rows - 1),
+        left_(frame.left),
+        right_(frame.left + frame.columns - 1) {
     y_stride_ = splat<Places>(frame.y_stride), x_stride_ = splat<Places>(frame.x_stride);
     start_ = y_stride_ * Unsigned(frame.top) + x_stride_ * Unsigned(frame.left);
     x_from_ = splat<V>(left_ + kBefore), x_to_ = splat<V>(right_ + 1 - kAfter);
-    y_from_ = splat<V>(top_ + kBefore), y_to_ = splat<V>(min<Real>(bottom_ + 1, s_.exact_rows) - kAfter);
+    y_from_ = splat<V>(top_ + kBefore),
+    y_to_ = splat<V>(min<Real>(bottom_ + 1, s_.exact_rows) - kAfter);
     last_safe_ = std::numeric_limits<Offset>::max();
     if (frame.overruns) {  // the row that lies last in memory takes the careful way
       if (frame.y_stride >= kOverrun) y_to_ -= 1;
@@ -117,8 +123,9 @@ class Tapper {
 
   // Fills a row's spans, groups and edges. `ahead` is memory to fetch meanwhile.
   template <int F>
-  NEVER_INLINE void find(const char* pairs, int64_t y, int64_t x, int pixels, const char* ahead, Span* spans,
-                         Group<Real, K>* groups, Edge<Real, K>* edges, Counts& counts) const {
+  NEVER_INLINE void find(const char* pairs, int64_t y, int64_t x, int pixels, const char* ahead,
+                         Span* spans, Group<Real, K>* groups, Edge<Real, K>* edges,
+                         Counts& counts) const {
     Locator<Real> locator(task_, pairs, y, x);
     const int end = (pixels + kN - 1) / kN;
     const bool mirrors = K < 4 && s_.padding == kReflection && !s_.align_corners;
@@ -150,24 +157,30 @@ class Tapper {
 
   // The BPU's nearest rounds half up.
   bool snaps() const { return K == 1 && s_.rule == kBpu && s_.rounding != kUnrounded; }
-  static ALWAYS_INLINE Position<Real> snap(Position<Real> at) { return {round_half_up(at.x), round_half_up(at.y)}; }
+  static ALWAYS_INLINE Position<Real> snap(Position<Real> at) {
+    return {round_half_up(at.x), round_half_up(at.y)};
+  }
 
   // Any case. Only the first `pixels` lanes are counted.
-  NEVER_INLINE Shape general(V x, V y, int pixels, Group<Real, K>& group, Edge<Real, K>& edge, Counts& counts) const {
+  NEVER_INLINE Shape general(V x, V y, int pixels, Group<Real, K>& group, Edge<Real, K>& edge,
+                             Counts& counts) const {
     const M real = iota<V>() < Real(pixels);
     edge.has_source = settle(x, y, real, counts);
     const V x0 = first_place(x), y0 = first_place(y);
     M x_inside[K], y_inside[K];
-    edge.touches = edge.has_source & places(x0, width_, edge.x, x_inside) & places(y0, height_, edge.y, y_inside);
+    edge.touches = edge.has_source & places(x0, width_, edge.x, x_inside) &
+                   places(y0, height_, edge.y, y_inside);
     if (s_.reads_origin)
-      counts.leaked += count(real & edge.has_source & ~(x_inside[0] & x_inside[K - 1] & y_inside[0] & y_inside[K - 1]));
+      counts.leaked += count(real & edge.has_source &
+                             ~(x_inside[0] & x_inside[K - 1] & y_inside[0] & y_inside[K - 1]));
     if (!any(edge.touches)) return kUntouched;
 
     weigh<false>(x, y, x0, y0, group);
     Places columns[K];
     Vec<Offset, kN> last = {};
     // Clamping to the frame keeps every read in the buffer, whatever the caller passed.
-    UNROLL for (int i = 0; i < K; ++i) columns[i] = whole(clamp(edge.x[i], left_, right_)) * x_stride_ - start_;
+    UNROLL for (int i = 0; i < K; ++i) columns[i] =
+        whole(clamp(edge.x[i], left_, right_)) * x_stride_ - start_;
     for (int j = 0; j < K; ++j) {
       const Places row = whole(clamp(edge.y[j], top_, bottom_)) * y_stride_;
       UNROLL for (int i = 0; i < K; ++i) {
@@ -175,17 +188,20 @@ class Tapper {
         const auto at = Vec<Offset, kN>(row + columns[i]);
         store(edge.offset[K * j + i], at);
         last |= at > last_safe_;
-        if (K == 2 && s_.reads_origin) group.weight[K * j + i] = keep(inside, group.weight[K * j + i]);
+        if (K == 2 && s_.reads_origin)
+          group.weight[K * j + i] = keep(inside, group.weight[K * j + i]);
       }
     }
-    if (K == 2 && s_.exact_rows < s_.height && any(edge.touches & (edge.y[K - 1] >= Real(s_.exact_rows)))) {
+    if (K == 2 && s_.exact_rows < s_.height &&
+        any(edge.touches & (edge.y[K - 1] >= Real(s_.exact_rows)))) {
       if (const int strayed = count_strays(edge, pixels)) return counts.strayed += strayed, kStray;
     }
     return any(convert<M>(last)) ? kLastEdge : kEdge;
   }
 
   // Bilinear, for a frame with a margin of two pixels that hold what stands in outside.
-  ALWAYS_INLINE void within_margin(V x, V y, int pixels, Group<Real, K>& group, Counts& counts) const {
+  ALWAYS_INLINE void within_margin(V x, V y, int pixels, Group<Real, K>& group,
+                                   Counts& counts) const {
     const M real = iota<V>() < Real(pixels), has_source = settle(x, y, real, counts);
     x = select(has_source, x, splat<V>(-2));
     const V x0 = floor(x), y0 = floor(y);
@@ -210,7 +226,8 @@ class Tapper {
     if (__builtin_expect(mirrors, 0)) x = (x + kHalf) - kHalf, y = (y + kHalf) - kHalf;
     const V x0 = first_place(x), y0 = first_place(y);
     const V least_x = K == 1 ? x0 : x, least_y = K == 1 ? y0 : y;  // which need not wait for floor
-    if (!all((least_x >= x_from_) & (least_x < x_to_) & (least_y >= y_from_) & (least_y < y_to_))) return false;
+    if (!all((least_x >= x_from_) & (least_x < x_to_) & (least_y >= y_from_) & (least_y < y_to_)))
+      return false;
     store(group.origin, offsets(y0, x0));
     weigh<true>(x, y, x0, y0, group);
     return true;
@@ -218,7 +235,8 @@ class Tapper {
 
   ALWAYS_INLINE bool all_blank(Position<Real> at) const {
     constexpr Real kReach = K == 4 ? 2 : 1;
-    const M beyond = (at.x < -kReach) | (at.x >= width_ + kBefore) | (at.y < -kReach) | (at.y >= height_ + kBefore);
+    const M beyond = (at.x < -kReach) | (at.x >= width_ + kBefore) | (at.y < -kReach) |
+                     (at.y >= height_ + kBefore);
     return all(beyond & is_finite(abs(at.x) + abs(at.y)));
   }
 
@@ -234,9 +252,13 @@ class Tapper {
     return has_source;
   }
 
-  static ALWAYS_INLINE V first_place(V position) { return K == 1 ? rint(position) : floor(position); }
+  static ALWAYS_INLINE V first_place(V position) {
+    return K == 1 ? rint(position) : floor(position);
+  }
   static ALWAYS_INLINE Places whole(V v) { return convert<Places>(convert<Vec<int32_t, kN>>(v)); }
-  ALWAYS_INLINE Places offsets(V y, V x) const { return whole(y) * y_stride_ + whole(x) * x_stride_ - start_; }
+  ALWAYS_INLINE Places offsets(V y, V x) const {
+    return whole(y) * y_stride_ + whole(x) * x_stride_ - start_;
+  }
 
   // Inside the image x - x0 is exact, so 1 - (x - x0) rounds as (x0 + 1) - x does.
   template <bool Inside>
@@ -268,8 +290,9 @@ class Tapper {
     for (int lane = 0; lane < min(kN, pixels); ++lane) {
       bool astray = false;
       for (int tap = 0; tap < K * K && !astray; ++tap)
-        astray = edge.inside[tap][lane] &&
-                 stray_distance(edge.y[tap / K][lane], edge.x[tap % K][lane], s_.width, task_.source.shape[3]);
+        astray =
+            edge.inside[tap][lane] && stray_distance(edge.y[tap / K][lane], edge.x[tap % K][lane],
+                                                     s_.width, task_.source.shape[3]);
       strayed += astray;
     }
     return strayed;

@@ -16,7 +16,7 @@ enum Finish { kAsItIs, kToHalf, kToLevels };
 
 // An engine's record of stages, and the job.
 struct Settings {
-  int64_t height, width;  // of the whole input
+  int64_t height, width;                // of the whole input
   int64_t source_type, out_type, wide;  // `wide` computes in float64
   int64_t kind, mode, padding, align_corners, sparse, premultiply;
   int64_t rule, shift, rounding, saturate;
@@ -33,7 +33,8 @@ struct View {
   int64_t shape[4], stride[4], item;
 
   char* at(int64_t n, int64_t y = 0, int64_t x = 0, int64_t c = 0) const {
-    return data + (shape[0] > 1 ? n : 0) * stride[0] + y * stride[1] + x * stride[2] + c * stride[3];
+    return data + (shape[0] > 1 ? n : 0) * stride[0] + y * stride[1] + x * stride[2] +
+           c * stride[3];
   }
 };
 
@@ -49,9 +50,12 @@ struct Task {
   // For each channel, the value of a pixel with no source, and the value outside the image.
   // They are float64, or for nearest in the output's type.
   const char *fill, *outside;
-  int64_t source_y, source_x;   // where `source` lies in the whole input
-  int64_t tile_y, tile_x;       // where `field` and `out` lie in the whole output
-  int64_t first_row, end_row;   // the rows to do, counted through the tile's images
+  int64_t source_y, source_x;  // where `source` lies in the whole input
+  int64_t tile_y, tile_x;      // where `field` and `out` lie in the whole output
+  int64_t first_row, end_row;  // the rows to do, counted through the tile's images
+  // Every thread is given the same task, and claims pieces of it from counters that they share.
+  int64_t threads;
+  int64_t* claimed;  // of the warp's pieces, and of the mask's
 };
 
 struct Reach {

@@ -28,7 +28,8 @@ ALWAYS_INLINE void encode_vectors(F32* values, int encoding, float scale) {
   if (encoding == kHalves) {
     UNROLL for (int i = 0; i < N; ++i) values[i] = from_half(to_half(values[i]));
   } else if (encoding == kLevelsHalfUp) {
-    UNROLL for (int i = 0; i < N; ++i) values[i] = round_half_up(saturate<int8_t>(values[i] / scale));
+    UNROLL for (int i = 0; i < N; ++i) values[i] =
+        round_half_up(saturate<int8_t>(values[i] / scale));
   } else if (encoding == kLevelsHalfEven) {
     UNROLL for (int i = 0; i < N; ++i) values[i] = rint(saturate<int8_t>(values[i] / scale)) + 0;
   }
@@ -36,7 +37,8 @@ ALWAYS_INLINE void encode_vectors(F32* values, int encoding, float scale) {
 
 // Writes `pixels` pixels, `stride` bytes apart, from groups of C vectors of results.
 template <class Real, class T, int C>
-void write_pixels(const Settings& s, const Vec<Real>* results, int pixels, char* to, int64_t stride) {
+void write_pixels(const Settings& s, const Vec<Real>* results, int pixels, char* to,
+                  int64_t stride) {
   constexpr int kN = kLanesOf<Vec<Real>>, kBytes = C * sizeof(T);
   const int finish = s.finish;
   const float scale = s.scale;
@@ -46,7 +48,8 @@ void write_pixels(const Settings& s, const Vec<Real>* results, int pixels, char*
     char packed[kN * kBytes];
     const bool whole = stride == kBytes && pixels >= kN;
     scatter<T, C>(whole ? to : packed, channels);
-    for (int i = 0; !whole && i < min(kN, pixels); ++i) std::memcpy(to + i * stride, packed + i * kBytes, kBytes);
+    for (int i = 0; !whole && i < min(kN, pixels); ++i)
+      std::memcpy(to + i * stride, packed + i * kBytes, kBytes);
   }
 }
 
@@ -54,7 +57,8 @@ void write_pixels(const Settings& s, const Vec<Real>* results, int pixels, char*
 template <class T, class F>
 ALWAYS_INLINE void each_vector(const char* values, int64_t count, F f) {
   int64_t i = 0;
-  _Pragma("GCC unroll 2") for (; i + kLanes <= count; i += kLanes) f(load_elements<T>(values + i * sizeof(T)), i, kLanes);
+  _Pragma("GCC unroll 2") for (; i + kLanes <= count; i += kLanes)
+      f(load_elements<T>(values + i * sizeof(T)), i, kLanes);
   if (i == count) return;
   char rest[kLanes * sizeof(T)] = {};
   std::memcpy(rest, values + i * sizeof(T), (count - i) * sizeof(T));
@@ -70,7 +74,8 @@ Survey survey(Type type, const char* values, int64_t total) {
       for (int i = 1; i < kLanes; ++i) top[0] = max<int32_t>(top[0], top[i]);
       return F32(top)[0];
     };
-    each_vector<decltype(value)>(values, total, [&](F32 v, int64_t, int) INLINE_LAMBDA { top = max(top, I32(abs(v))); });
+    each_vector<decltype(value)>(
+        values, total, [&](F32 v, int64_t, int) INLINE_LAMBDA { top = max(top, I32(abs(v))); });
     if (!all(is_finite(F32(top)))) {
       top = I32{};
       each_vector<decltype(value)>(values, total, [&](F32 v, int64_t, int) INLINE_LAMBDA {
@@ -83,7 +88,8 @@ Survey survey(Type type, const char* values, int64_t total) {
   });
 }
 
-void encode(Type type, const char* values, int64_t total, char* out, float scale, Encoding encoding) {
+void encode(Type type, const char* values, int64_t total, char* out, float scale,
+            Encoding encoding) {
   with_narrow_type(type, [=](auto value) {
     using T = decltype(value);
     if (encoding == kHalves) {
