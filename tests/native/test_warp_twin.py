@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 from tests.bits import assert_same_bits
-from tests.cases import random_case, random_field, random_values
+from tests.cases import ENGINES, random_case, random_field, random_values
 from warpcli.arrays import Box, nhwc_shape, to_nhwc
-from warpcli.engines import program, twin
+from warpcli.engines import model, program, twin
 from warpcli.engines.reference import reference_stages
 from warpcli.errors import merge_notices
 from warpcli.fields.field import field_from_array
@@ -62,6 +62,15 @@ def test_large_images_are_encoded_tap_by_tap(on_every_path, monkeypatch):
     for case in map(random_case, range(CASES // 2)):
         if case.settings.engine.startswith(("bpu", "mlu")):
             on_every_path(lambda n, case=case: warp_array(*case, threads=n), case.settings)
+
+
+@pytest.mark.parametrize("engine", dict.fromkeys(ENGINES))
+@pytest.mark.parametrize("dtype", ["u1", "f4"])
+def test_every_engine_runs_in_the_core(on_every_path, monkeypatch, engine, dtype):
+    monkeypatch.setenv("WARPCLI_SIMD", available_paths()[-1])
+    monkeypatch.delattr(model, "run_tile")
+    field = field_from_array("flow", np.zeros((4, 4, 2)))
+    assert warp_array(np.ones((4, 4), dtype), field, WarpSettings(engine)).array.all()
 
 
 def prepare(case):

@@ -1,5 +1,6 @@
 """The entry point: finds the command, and turns every failure into a message and an exit code."""
 
+import gc
 import os
 import signal
 import sys
@@ -104,6 +105,7 @@ def _interrupt(signal_number: int, frame: object) -> NoReturn:
 def main() -> NoReturn:
     # No command does large matrix products, and starting BLAS's threads costs start-up time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(50_000)  # importing makes many objects, and no garbage
     signal.signal(signal.SIGTERM, _interrupt)  # so that `timeout` leaves no temporary file
     code = 0
     try:

@@ -14,7 +14,7 @@ from warpcli.engines.npu_tiling import MAX_CHANNELS, Chip
 from warpcli.engines.options import Option, one_of, whole_number
 from warpcli.engines.reference import ExactAddressing, reference_stages
 from warpcli.engines.stages import Axis, Stages, Tap
-from warpcli.engines.window import STRAY_REACH, Window
+from warpcli.engines.window import STRAY_REACH, Window, exact_rows
 from warpcli.fields.convert import convert_axis
 
 f32 = np.float32
@@ -57,12 +57,6 @@ def addresses_exactly(shape: tuple[int, int, int, int]) -> bool:
     _, height, width, channels = shape
     odd_part = channels // (channels & -channels) if channels else 0
     return (height * width - 1) * odd_part <= 2**24
-
-
-def exact_rows(shape: tuple[int, int, int, int]) -> int:
-    """How many rows from the top have only offsets that float32 holds."""
-    _, _, width, channels = shape
-    return 2**24 * (channels & -channels) // (width * channels)
 
 
 @dataclass(frozen=True)

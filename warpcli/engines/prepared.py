@@ -6,11 +6,8 @@ import numpy as np
 
 from warpcli.arrays import Array, Box, Sliceable
 from warpcli.engines import model, twin
-from warpcli.engines.bpu import BpuCoordinates
 from warpcli.engines.job import Job
-from warpcli.engines.npu import Float32Addressing, NpuCoordinates, ReadOrigin
 from warpcli.engines.program import program_for
-from warpcli.engines.saturation import count_saturation, saturation_notices
 from warpcli.engines.stages import Counts, Stages
 from warpcli.engines.window import STRAY_REACH, Window, read_heads
 from warpcli.errors import Notice
@@ -68,7 +65,7 @@ class Prepared:
             top, bottom, left, right = model.reach(self.job, self.stages, field, tile)
         if bottom < top:
             top = bottom = left = right = 0
-        if isinstance(self.stages.addressing, Float32Addressing):
+        if "Float32Addressing" in self.stages.names:
             margin = -(-STRAY_REACH // channels)
             left, right = left - margin, right + margin
             if left < 0 or right >= width:  # a stray read runs on into the next row
@@ -83,15 +80,14 @@ class Prepared:
         else:
             box = self._box(field, tile)
         heads = None
-        if isinstance(self.stages.addressing, Float32Addressing):
+        if "Float32Addressing" in self.stages.names:
             heads = read_heads(source, box.n, STRAY_REACH)
-        elif isinstance(self.stages.outside, ReadOrigin):
+        elif "ReadOrigin" in self.stages.names:
             heads = read_heads(source, box.n, self.job.shape[3])
         return Window(source[box.region], box, self.job.shape, heads)
 
     def _notices(self, counts: Counts, field: Array, tile: Box) -> tuple[Notice, ...]:
-        rule = self.stages.coordinates
-        if isinstance(rule, NpuCoordinates) and not self.job.sparse:
+        if "NpuCoordinates" in self.stages.names and not self.job.sparse:
             fate = "which npu moves outside the image, or clamps if infinite under border padding"
         else:
             fate = "so they have no source and get the fill value"
@@ -113,8 +109,8 @@ class Prepared:
                 hazard=True,
             ),
         ]
-        if counts.may_saturate and isinstance(rule, BpuCoordinates) and rule.saturate:
-            found = count_saturation(self.job, rule, field, tile)
-            uses = tile.shape[0] // len(field)
-            notices += saturation_notices(rule.shift, *(count * uses for count in found))
+        if counts.may_saturate and "BpuCoordinates" in self.stages.names:
+            from warpcli.engines.saturation import tile_saturation
+
+            notices += tile_saturation(self.job, self.stages.coordinates, field, tile)
         return tuple(notice for notice in notices if notice.count)

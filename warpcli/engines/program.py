@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from warpcli.arrays import DType
-from warpcli.engines import bpu, mlu, npu, reference
 from warpcli.engines.job import MODES, PADDINGS, Job
 from warpcli.engines.model import fill_values
 from warpcli.engines.stages import Stages
+from warpcli.engines.window import exact_rows
 from warpcli.native import warp as core
 
 MAX_SIDE = 2**23
@@ -20,15 +20,12 @@ BLOCK_CHANNELS = 6
 BLOCK_WIDTH = 64
 """In an image this narrow so much is edge that it pays for three planes."""
 ENCODED_BYTES = 26 * 2**20
-TWINNED = frozenset(
-    (
-        *(reference.DirectCoordinates, reference.ExactAddressing, reference.ConstantOutside),
-        *(reference.PlainValues, reference.SequentialSum),
-        *(npu.NpuCoordinates, npu.Float32Addressing, npu.ReadOrigin, npu.PairwiseSum),
-        *(bpu.BpuCoordinates, bpu.ByteValues, bpu.QuantizedValues, bpu.IntegerBlend),
-        *(mlu.MluCoordinates, mlu.HalfValues),
-    )
-)
+TWINNED = {
+    *("DirectCoordinates", "ExactAddressing", "ConstantOutside", "PlainValues", "SequentialSum"),
+    *("NpuCoordinates", "Float32Addressing", "ReadOrigin", "PairwiseSum"),
+    *("BpuCoordinates", "ByteValues", "QuantizedValues", "IntegerBlend"),
+    *("MluCoordinates", "HalfValues"),
+}
 """The stages that the core has. A record with any other runs on the model."""
 
 
@@ -64,13 +61,13 @@ def program_for(job: Job, stages: Stages) -> Program | None:
 
 @functools.lru_cache(maxsize=128)
 def _compile(job: Job, stages: Stages, _fill_bits: bytes) -> Program | None:
-    if not all(type(stage) in TWINNED for stage in stages.parts):
+    if not stages.names <= TWINNED:
         return None
     wide = stages.real == np.float64
     rule = _rule(stages)
-    pairwise = isinstance(stages.blend, npu.PairwiseSum)
-    reads_origin = isinstance(stages.outside, npu.ReadOrigin)
-    strays = isinstance(stages.addressing, npu.Float32Addressing)
+    pairwise = "PairwiseSum" in stages.names
+    reads_origin = "ReadOrigin" in stages.names
+    strays = "Float32Addressing" in stages.names
     finish, scale = _finish(stages)
     _, height, width, channels = job.shape
     if (
@@ -94,7 +91,7 @@ def _compile(job: Job, stages: Stages, _fill_bits: bytes) -> Program | None:
             *(core.KINDS.index(job.kind), MODES.index(job.mode), PADDINGS.index(job.padding)),
             *(job.align_corners, job.sparse, job.premultiply),
             *rule,
-            min(npu.exact_rows(job.shape), height) if strays else height,
+            min(exact_rows(job.shape), height) if strays else height,
             *(reads_origin, pairwise, finish, by_blocks, core.ENCODINGS.index(encoding), scale),
         )
         return settings + constants
@@ -130,30 +127,27 @@ def _constants(job: Job, stages: Stages) -> bytes:
 
 def _rule(stages: Stages) -> tuple[int, int, int, bool]:
     """`rule`, `shift`, `rounding` and `saturate`."""
-    rule = stages.coordinates
-    if isinstance(rule, bpu.BpuCoordinates):
-        rounding = core.ROUNDINGS.index(rule.rounding)
-        return core.RULES.index("bpu"), rule.shift, rounding, rule.saturate
-    if isinstance(rule, mlu.MluCoordinates):
-        name = f"mlu-{rule.grid_dtype}"
-    else:
-        name = {reference.DirectCoordinates: "direct", npu.NpuCoordinates: "npu"}[type(rule)]
-    return core.RULES.index(name), 0, 0, False
+    options = vars(stages.coordinates)
+    if "BpuCoordinates" in stages.names:
+        rounding = core.ROUNDINGS.index(options["rounding"])
+        return core.RULES.index("bpu"), options["shift"], rounding, options["saturate"]
+    if "MluCoordinates" in stages.names:
+        return core.RULES.index(f"mlu-{options['grid_dtype']}"), 0, 0, False
+    return core.RULES.index("npu" if "NpuCoordinates" in stages.names else "direct"), 0, 0, False
 
 
 def _finish(stages: Stages) -> tuple[int, float]:
     """The integer blend needs no kernel of its own: float32 holds each of its steps exactly."""
-    values = stages.values
-    if isinstance(values, bpu.ByteValues):
-        return core.FINISHES.index("levels"), getattr(values, "scale", None) or 1.0
-    return core.FINISHES.index("half" if isinstance(values, mlu.HalfValues) else "plain"), 1.0
+    if stages.names & {"ByteValues", "QuantizedValues"}:
+        return core.FINISHES.index("levels"), vars(stages.values).get("scale") or 1.0
+    return core.FINISHES.index("half" if "HalfValues" in stages.names else "plain"), 1.0
 
 
 def _encoding(job: Job, stages: Stages) -> tuple[str | None, DType]:
     """What `Values.encode` does to the input, and the type that it leaves."""
-    if isinstance(stages.values, bpu.QuantizedValues):
-        return stages.values.rounding, np.dtype(np.int8)
-    if isinstance(stages.values, mlu.HalfValues) and job.dtype.char not in "Bbe":
+    if "QuantizedValues" in stages.names:
+        return vars(stages.values)["rounding"], np.dtype(np.int8)
+    if "HalfValues" in stages.names and job.dtype.char not in "Bbe":
         return "float16", np.dtype(np.float16)
     return None, job.dtype
 

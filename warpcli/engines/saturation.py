@@ -7,6 +7,7 @@ import numpy as np
 from warpcli.arrays import Array, Box
 from warpcli.engines.bpu import BpuCoordinates
 from warpcli.engines.job import Job
+from warpcli.engines.stages import Coordinates
 from warpcli.errors import Notice
 
 STRIP_POINTS = 2**16
@@ -39,6 +40,14 @@ def count_saturation(job: Job, rule: BpuCoordinates, field: Array, tile: Box) ->
             saturated += int(np.count_nonzero((clipped[0] | clipped[1]) & has_source))
             harmful += int(np.count_nonzero((moved[0] | moved[1]) & visible & has_source))
     return saturated, harmful
+
+
+def tile_saturation(job: Job, rule: Coordinates, field: Array, tile: Box) -> tuple[Notice, ...]:
+    if not (isinstance(rule, BpuCoordinates) and rule.saturate):
+        return ()
+    uses = tile.shape[0] // len(field)
+    saturated, harmful = count_saturation(job, rule, field, tile)
+    return saturation_notices(rule.shift, saturated * uses, harmful * uses)
 
 
 def saturation_notices(shift: int, saturated: int, harmful: int) -> tuple[Notice, ...]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -97,6 +98,8 @@ class Stages:
     walk: Callable[[int, int], Iterator[range]] = strips
     """The runs in which the model visits a number of points. No result depends on it."""
 
-    @property
-    def parts(self) -> tuple[object, ...]:
-        return self.coordinates, self.addressing, self.outside, self.values, self.blend
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """The stages' class names. Asking by name spares a warp the import of other engines."""
+        parts = self.coordinates, self.addressing, self.outside, self.values, self.blend
+        return frozenset(type(part).__name__ for part in parts)

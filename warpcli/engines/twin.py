@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from warpcli.arrays import Array, Box, cast
-from warpcli.engines import npu
 from warpcli.engines.program import Program
 from warpcli.engines.stages import Counts
 from warpcli.engines.window import Window
@@ -102,7 +101,7 @@ def takes_blocks(program: Program, source: Array, out: Array, threads: int) -> b
     if program.block_code is None or source.shape[1:] != job.shape[1:] or source.dtype != job.dtype:
         return False
     pixels, points = source.shape[1] * source.shape[2], out.shape[1] * out.shape[2]
-    leaks = isinstance(program.stages.outside, npu.ReadOrigin)
+    leaks = "ReadOrigin" in program.stages.names
     return (
         (source.strides[2], out.strides[2]) == (source.itemsize, out.itemsize)
         and out.shape[2] > 1

@@ -35,6 +35,12 @@ class Window:
         return np.asarray(self.heads[n - self.box.n.start, element])
 
 
+def exact_rows(shape: tuple[int, int, int, int]) -> int:
+    """How many rows from the top have only offsets that float32 holds."""
+    _, _, width, channels = shape
+    return 2**24 * (channels & -channels) // (width * channels)
+
+
 def read_heads(source: Sliceable, images: slice, count: int) -> Array:
     """The first `count` NHWC elements of `images` and of the next image. Past the end are zeros."""
     _, _, width, channels = source.shape

@@ -8,10 +8,8 @@ from collections.abc import Callable
 import numpy as np
 
 from warpcli.arrays import Array, nhwc_shape, resolve_layout, to_nhwc
-from warpcli.engines.npu import Float32Addressing, ReadOrigin
 from warpcli.engines.prepared import Prepared
 from warpcli.engines.program import program_for
-from warpcli.engines.reference import PlainValues
 from warpcli.engines.twin import CALL_ELEMENTS, takes_blocks, useful_threads
 from warpcli.fields.field import Field, field_layout
 from warpcli.native import warp as core
@@ -41,10 +39,10 @@ def make_shortcut(
     prepared, _ = prepare_warp(nhwc_shape(array.shape, layout), array.dtype, field, settings)
     if not isinstance(prepared, Prepared) or prepared.notices:
         return None
-    if isinstance(prepared.stages.addressing, Float32Addressing):
+    if "Float32Addressing" in prepared.stages.names:
         return None
     program = program_for(prepared.job, prepared.stages)
-    plain = isinstance(prepared.stages.values, PlainValues) and dtype.isbuiltin == 1
+    plain = "PlainValues" in prepared.stages.names and dtype.isbuiltin == 1
     if not (program and program.is_direct and plain and array.dtype == dtype):
         return None
     layouts = (layout, field_layout(values.shape), warped.layout)
@@ -52,7 +50,7 @@ def make_shortcut(
     by_blocks = takes_blocks(
         program, to_nhwc(array, layout), to_nhwc(warped.array, warped.layout), workers
     )
-    if isinstance(prepared.stages.outside, ReadOrigin) and program.block_code:
+    if "ReadOrigin" in prepared.stages.names and program.block_code:
         return None  # its way depends on the data
     kernel = core.whole_warp_kernel((by_blocks and program.block_code) or program.code, layouts)
     is_grid = field.kind == "grid"

@@ -77,6 +77,10 @@ ALWAYS_INLINE const char* look_ahead(const Task& task, const char* source,
   return source;
 }
 
+// What the BPU and the MLU hold, whose results need `decode`.
+template <class T>
+constexpr bool kDeviceType = sizeof(T) == 1 || std::is_same_v<T, Half>;
+
 // Pixels of up to four channels with no gaps between them, one in each lane. A row's taps are then
 // one run in memory.
 template <class T, class Out, int C, class Real, int K>
@@ -121,8 +125,9 @@ void blend_packed(const Task& task, const char* source, const Group<Real, K>* gr
   };
   const Settings& s = task.settings;
   if (K == 4 || (!s.pairwise && s.finish == kAsItIs)) loop(kAsItIs, false);
-  else if (sizeof(T) == 1 && !s.pairwise && s.finish == kToLevels) loop(kToLevels, false);
-  else loop(s.finish, s.pairwise);
+  else if (!kDeviceType<T> || s.finish == kAsItIs) loop(kAsItIs, true);
+  else if (sizeof(T) == 1 && s.finish == kToLevels) loop(kToLevels, false);
+  else loop(kToHalf, false);
 }
 
 // Pixels of at least kLanes neighbouring channels, one channel in each lane.

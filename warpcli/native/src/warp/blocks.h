@@ -27,10 +27,9 @@ struct BlockImage {
 };
 
 // Where each lane's plane starts. Lanes past the last channel repeat it.
-ALWAYS_INLINE void find_planes(const View& view, int64_t n, int64_t y, int64_t first,
-                               char** planes) {
+ALWAYS_INLINE void find_planes(const View& view, int64_t n, int64_t first, char** planes) {
   UNROLL for (int c = 0; c < kLanes; ++c) planes[c] =
-      view.at(n, y, 0, min(first + c, view.shape[3] - 1));
+      view.at(n, 0, 0, min(first + c, view.shape[3] - 1));
 }
 
 // Applies `Values.encode` on the way. The last vector of a row overlaps the one before.
@@ -39,15 +38,16 @@ void interleave(const Task& task, int64_t n, int64_t first, const BlockImage& im
   const int encoding = task.settings.encoding;
   const float scale = task.settings.scale;
   const int64_t last = image.width - kLanes;
+  char* planes[kLanes];
+  find_planes(task.source, n, first, planes);
   for (int64_t y = 0; y < image.height; ++y) {
-    char* planes[kLanes];
-    find_planes(task.source, n, y, first, planes);
+    const int64_t start = y * task.source.stride[1];
     F32* row = image.row(y);
     for (int64_t next = 0; next < image.width; next += kLanes) {
       const int64_t x = min(next, last);
       F32 block[kLanes];
       UNROLL for (int c = 0; c < kLanes; ++c) block[c] =
-          load_elements<T>(planes[c] + x * sizeof(T));
+          load_elements<T>(planes[c] + (start + x * int64_t{sizeof(T)}));
       encode_vectors<kLanes>(block, encoding, scale);
       transpose_all(block);
       UNROLL for (int i = 0; i < kLanes; ++i) row[x + i] = block[i];
@@ -63,10 +63,11 @@ void blend_block(const Task& task, int64_t n, int64_t first, const BlockImage& i
   const int64_t height = task.out.shape[1], width = task.out.shape[2];
   const int finish = task.settings.finish;
   const float scale = task.settings.scale;
+  char* planes[kLanes];
+  find_planes(task.out, n, first, planes);
   for (int64_t y = 0; y < height; ++y) {
-    char* planes[kLanes];
-    find_planes(task.out, n, y, first, planes);
-    for (int64_t x = 0; x < width; x += kLanes, ++group) {
+    int64_t place = y * task.out.stride[1];
+    for (int64_t x = 0; x < width; x += kLanes, ++group, place += kLanes * sizeof(Out)) {
       F32 block[kLanes];
       UNROLL for (int i = 0; i < kLanes; ++i) {
         const Offset at = group->origin[i];
@@ -89,14 +90,13 @@ void blend_block(const Task& task, int64_t n, int64_t first, const BlockImage& i
         UNROLL for (F32& v : block) v = decode(v, kToHalf, scale);
       }
       if (x + kLanes <= width) {
-        UNROLL for (int c = 0; c < kLanes; ++c)
-            scatter<Out, 1>(planes[c] + x * sizeof(Out), block + c);
+        UNROLL for (int c = 0; c < kLanes; ++c) scatter<Out, 1>(planes[c] + place, block + c);
         continue;
       }
       char rest[kLanes][kLanes * sizeof(Out)];
       UNROLL for (int c = 0; c < kLanes; ++c) scatter<Out, 1>(rest[c], block + c);
       for (int c = 0; c < kLanes; ++c)
-        std::memcpy(planes[c] + x * sizeof(Out), rest[c], (width - x) * sizeof(Out));
+        std::memcpy(planes[c] + place, rest[c], (width - x) * sizeof(Out));
     }
   }
 }

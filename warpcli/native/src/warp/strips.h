@@ -23,10 +23,12 @@ struct Route {
 template <class F>
 ALWAYS_INLINE auto with_fast_types(const Settings& s, F f) {
   return with_narrow_type(s.source_type, [&](auto value) -> decltype(f(0.f, 0.f)) {
-    if (s.encoding != kEncoded) return nullptr;
+    constexpr bool kDevice = kDeviceType<decltype(value)>;
+    const bool decodes = kDevice && !s.pairwise && (s.finish == kToHalf || sizeof value == 1);
+    if (s.encoding != kEncoded || (s.finish != kAsItIs && !decodes)) return nullptr;
     if (s.out_type == s.source_type && (s.finish != kToLevels || s.scale == 1))
       return f(value, value);
-    if constexpr (sizeof value == 1 || std::is_same_v<decltype(value), Half>) {
+    if constexpr (kDevice) {
       if (s.out_type == kF32) return f(value, 0.f);
     }
     return nullptr;
