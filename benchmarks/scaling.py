@@ -2,10 +2,14 @@
 
 import functools
 import hashlib
+import signal
 import subprocess
 import sys
+import time
 import warnings
 from collections.abc import Callable, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from timing import print_table, race, verdict
@@ -131,6 +135,28 @@ def start_up() -> Iterator[list[object]]:
     yield [bare, ours, f"150 {verdict(ours.median < 0.15)}"]
 
 
+def ctrl_c() -> Iterator[list[object]]:
+    with TemporaryDirectory() as folder:
+        for name, shape in (("in.npy", (8000, 8000)), ("flow.npy", (8000, 8000, 2))):
+            np.lib.format.open_memmap(Path(folder, name), "w+", np.float32, shape)
+        for line in (
+            "warp in.npy --flow flow.npy -o out.tif",
+            "diff in.npy --flow flow.npy",
+            "convert-grid --flow flow.npy --to flow --invert -o out.npy",
+        ):
+            with subprocess.Popen(
+                [sys.executable, "-m", "warpcli", *line.split()],
+                cwd=folder,
+                stderr=subprocess.DEVNULL,
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            ) as process:
+                time.sleep(0.6)
+                start = time.perf_counter()
+                process.send_signal(signal.SIGINT)
+                code, seconds = process.wait(), time.perf_counter() - start
+            yield [line.split()[0], f"{seconds:.2f}", f"1 {verdict(code == 130 and seconds < 1)}"]
+
+
 def main() -> None:
     warnings.simplefilter("ignore", warpcli.WarpWarning)
     print_table(["work", "1 thread, ms", "2 threads, ms", "speed-up", "target"], two_threads())
@@ -140,6 +166,7 @@ def main() -> None:
     )
     print_table(["extra memory, MB", "reference", *DEVICES, "mlu float16", "target"], memory())
     print_table(["bare Python, ms", "warpcli --help, ms", "target"], start_up())
+    print_table(["Ctrl-C at 8000x8000", "s to exit", "target"], ctrl_c())
 
 
 if __name__ == "__main__":

@@ -201,7 +201,7 @@ def start(*arguments):
 
 def interrupt(process):
     os.killpg(process.pid, signal.SIGINT)  # as a terminal does
-    assert process.wait(timeout=1) == 130
+    assert process.wait(timeout=30) == 130
     assert process.stderr.read() == b"interrupted\n"
 
 

@@ -7,8 +7,8 @@ Ctrl-C at once.
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from queue import SimpleQueue
+from contextlib import contextmanager, suppress
+from queue import Empty, SimpleQueue
 from typing import TypeAlias
 
 from warpcli.batch.planning import Task
@@ -57,9 +57,14 @@ def run_locally(
         except BaseException as error:
             finished.put(error)
 
+    def next_finished() -> tuple[int, Outcome] | BaseException | None:
+        while True:  # a signal that comes just before a wait, or to a worker, does not end it
+            with suppress(Empty):
+                return finished.get(timeout=0.1)
+
     def collect() -> Finished:
         for _ in range(count):
-            while (item := finished.get()) is not None:
+            while (item := next_finished()) is not None:
                 if isinstance(item, BaseException):
                     raise item
                 yield item
